@@ -1,0 +1,52 @@
+"""Maximum-likelihood estimation on JAX, with exact derivatives and fast coverage studies.
+
+Importing it turns on JAX's float64 for the whole process.
+"""
+
+import jax
+
+if not jax.config.read("jax_enable_x64"):
+    jax.config.update("jax_enable_x64", True)
+    jax.clear_caches()  # an earlier trace keeps its NumPy constants in float32
+
+from mlejax import special, variates
+from mlejax.errors import DataError, FitWarning, ModelError
+from mlejax.fitting.derived import Derived
+from mlejax.fitting.fit import fit
+from mlejax.fitting.intervals import Intervals
+from mlejax.fitting.result import Fit
+from mlejax.fitting.status import Status
+from mlejax.likelihood.likelihood import Likelihood
+from mlejax.modelling.domains import covariance, integers, interval, ordered, positive, real, simplex, unit
+from mlejax.modelling.model import Model
+from mlejax.studies.coverage import coverage
+from mlejax.studies.simulate import simulate
+from mlejax.studies.study import CoverageStudy
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CoverageStudy",
+    "DataError",
+    "Derived",
+    "Fit",
+    "FitWarning",
+    "Intervals",
+    "Likelihood",
+    "Model",
+    "ModelError",
+    "Status",
+    "covariance",
+    "coverage",
+    "fit",
+    "integers",
+    "interval",
+    "ordered",
+    "positive",
+    "real",
+    "simplex",
+    "simulate",
+    "special",
+    "unit",
+    "variates",
+]

@@ -1,0 +1,1 @@
+"""Plain tables and notes, shown in a terminal or a notebook."""

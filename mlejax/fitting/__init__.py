@@ -1,0 +1,1 @@
+"""`fit` and its results: a thin front over the layers below."""

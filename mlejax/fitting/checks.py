@@ -1,0 +1,129 @@
+"""Mistakes in a model or its data that only show when the density is evaluated."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from mlejax.errors import DataError, ModelError, listing
+from mlejax.likelihood.problem import Problem
+from mlejax.modelling.data import Data, rows_named
+from mlejax.modelling.layout import Values
+from mlejax.modelling.model import Model
+from mlejax.replication.fitter import Fitter
+from mlejax.simulation.sampler import row_densities
+from mlejax.solving.solve import Outcome, Solution
+from mlejax.solving.starts import candidate_starts
+from mlejax.variates.cells import TooManyCellsError
+from mlejax.variates.table import NotNormalisedError, normalised_cells
+
+_USE_THE_LOG = "Return its log: use logpdf or logpmf in place of pdf or pmf."
+_MOST_CHECKED = 8  # parameters
+
+
+def explain_bad_start(
+    model: Model, data: Data, fitter: Fitter, sample: np.ndarray, given: np.ndarray, start: np.ndarray
+) -> ValueError:
+    """Blames the data for a row that is impossible at every start, and otherwise the start."""
+    layout = fitter.problem.layout
+    terms, params = evaluate(fitter, start)
+    scalars = np.concatenate([np.empty(0), *layout.scalars(params)])
+    point = listing((f"{name} = {value:.6g}" for name, value in zip(layout.names, scalars, strict=True)), 12)
+    if np.isfinite(terms).all():
+        return ModelError(
+            f"logpdf is finite at the start ({point}), but its derivatives are not. Look for sqrt, log, a power "
+            "or a division at 0, in either branch of a jnp.where too, and for data at an end of the support. "
+            "Or try another start."
+        )
+
+    hopeless = ~np.isfinite(terms)
+    for candidate in candidate_starts(layout, sample)[0]:
+        if hopeless.any():
+            hopeless &= ~np.isfinite(evaluate(fitter, candidate)[0])
+    if hopeless.any() and not hopeless.all():
+        row = int(np.argmax(hopeless))
+        values = [
+            f"{model.column_names[name]} = {x[row]:g}" for name, x in data.columns.items() if x.ndim == 1
+        ]
+        return DataError(
+            f"logpdf is {terms[row]} in {rows_named(hopeless)}, at every parameter value that was tried"
+            f"{f'. Row {row} has {listing(values)}' if values else ''}. Such data are missing, outside the "
+            "distribution's support, or at an end of it. Correct them, or change the model."
+        )
+
+    faulty = ~np.isfinite(terms)
+    fault = f"logpdf is {terms[faulty][0]}" + (f" in {rows_named(faulty)}" if terms.ndim else "")
+    if np.isnan(given).any():
+        return ModelError(
+            f"No start with a finite log-likelihood was found. At {point}, {fault}. Give start=, and check "
+            "that each parameter has its domain and that the data are possible under the model."
+        )
+    return ModelError(f"At the start ({point}), {fault}. Choose a start at which all the data are possible.")
+
+
+def refuse_a_density(model: Model, data: Data, fitter: Fitter, start: np.ndarray) -> None:
+    """A density in place of its log has a maximum near the right one, with wrong standard errors."""
+    if model.support is None or data.rows is None:
+        return
+    terms, params = evaluate(fitter, start)
+    rows = row_densities(model, fitter.problem, data.rows, params)
+    if rows is None or (terms < 0).any():
+        return
+    landmarks = rows.landmarks()
+    probe_terms = rows.terms(rows.probes(landmarks))
+    if (np.isfinite(probe_terms) & (probe_terms < 0)).any():
+        return
+    classes = rows.classes(probe_terms)
+    commonest = np.bincount(classes).argmax()
+    densities = rows.densities(classes)
+    as_log = replace(
+        densities, log_density=lambda which, x: np.log(densities.log_density(which + commonest, x).clip(0))
+    )
+    try:
+        normalised_cells(as_log, landmarks[classes == commonest][:1], persist=False)
+    except (NotNormalisedError, TooManyCellsError):
+        return
+    raise ModelError(
+        f"logpdf returns a density, not a log-density: it is never negative, and its own integral over "
+        f"{model.support} is 1. {_USE_THE_LOG}"
+    )
+
+
+def looks_like_a_density(fitter: Fitter, solution: Solution) -> list[str]:
+    """The same mistake, where no integral could show it. A warning, if there is cause for one."""
+    free = solution.free
+    if not len(free) or solution.loglik < 0 or (evaluate(fitter, free)[0] < 0).any():
+        return []
+    is_regular = solution.outcome == Outcome.INTERIOR
+    steps = (np.diag(np.sqrt(np.diag(solution.cov))) if is_regular else np.diag(np.abs(free) + 1))[
+        :_MOST_CHECKED
+    ]
+    # A log-likelihood soon turns negative away from its maximum. A density never does.
+    if any(
+        (evaluate(fitter, free + k * step)[0] < 0).any()
+        for k in (1e3, -1e3, 30, -30, 3, -3)
+        for step in steps
+    ):
+        return []
+    if is_regular and np.ndim(evaluate(fitter, free)[0]):
+        scores = [
+            (evaluate(fitter, free + 1e-3 * step)[0] - evaluate(fitter, free - 1e-3 * step)[0]) / 2e-3
+            for step in steps
+        ]
+        ratios = np.sum(np.square(scores), axis=1) / np.sum(steps @ solution.information * steps, axis=1)
+        if np.all((ratios > 1 / 2) & (ratios < 2)):
+            return []
+    return [
+        "logpdf is never negative, even far from the estimate, so it seems to return a density, not a "
+        f"log-density. If so, these estimates and standard errors are wrong. {_USE_THE_LOG}"
+    ]
+
+
+def evaluate(fitter: Fitter, free: np.ndarray) -> tuple[np.ndarray, Values]:
+    """A single fit's terms and parameters at a point."""
+    return jax.device_get(_evaluate(fitter.problem, fitter.responses, free))
+
+
+@jax.jit
+def _evaluate(problem: Problem, responses: jax.Array, free: jax.Array) -> tuple[jax.Array, Values]:
+    return problem.terms(free, responses[0]), problem.params(free)

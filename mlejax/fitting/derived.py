@@ -1,0 +1,55 @@
+"""A function of a fit's parameters."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from mlejax.display.report import Printable, Report
+from mlejax.fitting.estimates import EstimateTable, frozen
+from mlejax.fitting.intervals import DerivedInterval, IntervalTable
+from mlejax.inference.intervals import Inference
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Derived(Printable):
+    """Made by `Fit.derive`. It may be a scalar or an array."""
+
+    name: str
+    _messages: tuple[str, ...]
+    _inference: Inference
+
+    @property
+    def value(self) -> Any:
+        return frozen(self._table.value.reshape(self._shape))
+
+    @property
+    def se(self) -> Any:
+        """By the delta method."""
+        return frozen(self._table.se.reshape(self._shape))
+
+    def confint(self, level: float = 0.95, method: str | None = None) -> DerivedInterval:
+        """The profile interval, or with `method="wald"` the delta method's."""
+        table = IntervalTable.compute(self._inference, self._table.names, self._first, level, method)
+        return DerivedInterval.of(table, self._shape)
+
+    def to_frame(self) -> "pd.DataFrame":
+        return self._table.to_frame()
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self._inference.quantities.derived[0].result_types.shape
+
+    @property
+    def _first(self) -> int:
+        return len(self._inference.quantities.layout.names)
+
+    @property
+    def _table(self) -> EstimateTable:
+        estimates, mine = self._inference.estimates, slice(self._first, None)
+        names = self._inference.quantities.names([self.name])
+        return EstimateTable(names[mine], estimates.value[0, mine], estimates.se[0, mine])
+
+    def _report(self) -> Report:
+        return self._table.report(["Derived quantity, by the delta method"], self._messages)

@@ -1,0 +1,116 @@
+"""Fitting one model to one data set."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from mlejax.errors import FitWarning, ModelError
+from mlejax.fitting.checks import explain_bad_start, looks_like_a_density, refuse_a_density
+from mlejax.fitting.result import Fit
+from mlejax.fitting.status import diagnose
+from mlejax.inference.intervals import Inference
+from mlejax.inference.quantities import Quantities
+from mlejax.likelihood.problem import Problem
+from mlejax.modelling.data import bind
+from mlejax.modelling.domains import Domain, real
+from mlejax.modelling.layout import read_values
+from mlejax.modelling.model import Model
+from mlejax.replication.batches import Plan, select
+from mlejax.replication.fitter import SAME_MAXIMUM, Fitter
+from mlejax.solving.given import given_start
+from mlejax.solving.solve import Outcome, Solution, choose_solver
+
+_ONLY_ROW = np.zeros(1, int)
+_ONE_AT_A_TIME = Plan(lanes=1, blocks=4)
+
+
+def fit(
+    model: Model | Callable[..., Any],
+    data: Any = None,
+    *,
+    params: Mapping[str, Domain] | None = None,
+    start: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    solver: str = "auto",
+) -> Fit:
+    """Finds the maximum-likelihood estimates.
+
+    Args:
+        model: A `Model`, or a function that returns log-density terms. A function's parameters are the
+            names in `start`, `params` and `fixed`.
+        data: A mapping of columns, a pandas, polars or Arrow table, or one array if the model has one
+            data argument.
+        params: For a function, the domains of the parameters that are not plain real numbers.
+        start: Starting values by name. A search finds those that are left out.
+        fixed: Parameters to hold at these values.
+        solver: "newton", "bfgs" or "lbfgs". "auto" is Newton's method, or L-BFGS above 300 parameters.
+    """
+    model = _as_model(model, params, start, fixed)
+    bound = bind(model, data)
+    problem = Problem.of(model, bound, read_values(model.params, fixed, "fixed"))
+    given = given_start(model, problem.layout, bound, start)
+    response = bound.columns[model.response] if model.response else np.zeros(0)
+    solver = choose_solver(solver, problem.layout.size)
+    fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver)
+
+    sample = _sample(problem, response)
+    solution, first = fitter.search(_ONLY_ROW, sample, given[None])
+    if solution.outcome[0] == Outcome.BAD_START:
+        raise explain_bad_start(model, bound, fitter, sample, given, first[0])
+    solution = _keep_signs(fitter, solution, given)
+    refuse_a_density(model, bound, fitter, first[0])
+
+    status, messages = diagnose(problem, select(solution, 0))
+    messages += looks_like_a_density(fitter, select(solution, 0))
+    inference = Inference(fitter, _ONLY_ROW, solution, Quantities((), problem.layout))
+    if messages:
+        warnings.warn(" ".join(messages), FitWarning, stacklevel=2)
+    return Fit(model, status, tuple(messages), bound, inference, first[0])
+
+
+def _as_model(model: Any, params: Any, start: Any, fixed: Any) -> Model:
+    if isinstance(model, Model):
+        if params is not None:
+            raise ModelError("params is for fitting a plain function. A Model already has its domains.")
+        return model
+    if not callable(model):
+        raise ModelError(
+            f"fit takes a Model or a function first, and then the data, not a {type(model).__name__}."
+        )
+    domains: dict[str, Domain] = {}
+    for role, values in {"start": start, "fixed": fixed, "params": params}.items():
+        if values is not None and not hasattr(values, "items"):
+            raise ModelError(f'{role} must be a mapping by name, as in {{"mu": ...}}, not {values!r}.')
+        for name, value in ({} if values is None else values).items():
+            if role == "params":
+                domains[name] = value
+            elif "[" not in str(name):
+                domains.setdefault(name, real(*np.shape(np.asarray(value, dtype=object))))
+    if not domains:
+        raise ModelError(
+            'Name the function\'s parameters with start={"mu": 0.0} or params={"mu": ml.real()}.'
+        )
+    order = Model(model, domains).signature.names
+    return Model(model, {name: domains[name] for name in order if name in domains} | domains)
+
+
+def _sample(problem: Problem, response: np.ndarray) -> np.ndarray:
+    """The numbers that starts are guessed from. A function with no data argument has closed over them."""
+    closed_over = [np.asarray(x, float) for x in problem.density.constants if x.ndim == 1 and x.size > 1]
+    return (response if response.size else next(iter(closed_over), np.array([-1.0, 1.0])))[None]
+
+
+def _keep_signs(fitter: Fitter, solution: Solution, given: np.ndarray) -> Solution:
+    """A sigma that was left real can jump to an equal maximum at -sigma. The start's sign was the one meant."""
+    is_real = np.array([not axis.logarithmic for axis in fitter.problem.layout.axes], bool)
+    for j in np.flatnonzero(is_real & (solution.free[0] * given < 0))[:16]:
+        mirrored = solution.free * np.where(np.arange(len(given)) == j, -1, 1)
+        if (
+            solution.is_maximum[0]
+            and abs(fitter.logliks(_ONLY_ROW, mirrored) - solution.loglik)[0] < SAME_MAXIMUM
+        ):
+            solution = fitter.solve(_ONLY_ROW, mirrored)
+    return solution

@@ -1,0 +1,61 @@
+"""What intervals are wanted for: the parameters' scalars, and functions of the parameters."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mlejax.errors import ModelError
+from mlejax.likelihood.density import as_floats, param_types
+from mlejax.likelihood.problem import Problem
+from mlejax.modelling.layout import Layout, label
+from mlejax.modelling.model import Model
+from mlejax.tracing.program import Program, static
+from mlejax.tracing.user_code import trace_user_code
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Quantities:
+    """A vector: the layout's scalars, then each derived quantity's entries."""
+
+    derived: tuple[Program, ...]
+    layout: Layout = static()
+
+    @classmethod
+    def of(cls, model: Model, layout: Layout, derived: Mapping[str, Callable[..., Any]]) -> "Quantities":
+        return cls(tuple(_trace(model, name, function) for name, function in derived.items()), layout)
+
+    def __call__(self, problem: Problem, free: jax.Array) -> jax.Array:
+        return self.at(problem.params(free))
+
+    def at(self, params: dict[str, Any]) -> jax.Array:
+        parts = [*self.layout.scalars(params), *(program(params).reshape(-1) for program in self.derived)]
+        return jnp.concatenate([jnp.zeros(0), *parts])
+
+    def names(self, derived_names: list[str]) -> list[str]:
+        shapes = (program.result_types.shape for program in self.derived)
+        pairs = zip(derived_names, shapes, strict=True)
+        return [
+            *self.layout.names,
+            *(label(name, index) for name, shape in pairs for index in np.ndindex(shape)),
+        ]
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """The lowest and highest value of each, as far as is known."""
+        count = sum(int(np.prod(program.result_types.shape)) for program in self.derived)
+        return np.array(self.layout.bounds + [(-np.inf, np.inf)] * count).reshape(-1, 2)
+
+
+def _trace(model: Model, name: str, function: Callable[..., Any]) -> Program:
+    role = f"The derived quantity {name!r}"
+    if not callable(function):
+        raise ModelError(f'{role} must be a function of the parameters, such as lambda p: p["mu"] ** 2.')
+    try:
+        return trace_user_code(function, role, lambda params: as_floats(function(params)), param_types(model))
+    except ModelError as error:
+        raise ModelError(f"{error}\nIt is given one mapping, with the keys {list(model.params)}.") from None

@@ -1,0 +1,94 @@
+"""A model's log-density, traced for data of one shape."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mlejax.errors import ModelError, listing
+from mlejax.modelling.data import Data
+from mlejax.modelling.layout import Values
+from mlejax.modelling.model import Model
+from mlejax.tracing.program import Program
+from mlejax.tracing.user_code import trace_user_code
+
+
+def trace_density(model: Model, data: Data) -> Program:
+    """The program `(params, columns) -> terms`."""
+
+    def terms(params: Values, columns: Values) -> Any:
+        return as_floats(model.logpdf(**params, **columns))
+
+    density = trace_on_data(model.logpdf, "logpdf", terms, model, data)
+    shape = density.result_types.shape
+    if len(shape) > 1 or (shape and data.rows not in (None, shape[0])):
+        wanted = "one term per observation" + (f", of shape ({data.rows},)," if data.rows else "")
+        hint = (
+            "A column of shape (n, 1) broadcasts against (n,) to (n, n): flatten it with .ravel(). Sum over "
+            "any axis that is not the rows."
+            if len(shape) > 1
+            else "Return the sum if the terms are not one per row."
+        )
+        raise ModelError(
+            f"logpdf must return {wanted} or a scalar, but returned the shape {shape}.{_shapes(data)} {hint}"
+        )
+    if shape == (0,):
+        raise ModelError("logpdf returned no terms: the data that it uses are empty.")
+    return density
+
+
+def trace_on_data(
+    function: Callable[..., Any],
+    role: str,
+    call: Callable[..., Any],
+    model: Model,
+    data: Data,
+    *examples: Any,
+    variant: Hashable = (),
+) -> Program:
+    """Traces `call(params, columns, *examples)`.
+
+    Columns are float64, which cannot overflow as integers do. A function that fails on those, because it
+    indexes by a column say, gets the integer and boolean columns as they were given.
+    """
+
+    def attempt(types: Mapping[str, type]) -> Program:
+        def typed(params: Values, columns: Values, *rest: Any) -> Any:
+            return call(
+                params, {name: x.astype(types.get(name, float)) for name, x in columns.items()}, *rest
+            )
+
+        columns = {name: jax.ShapeDtypeStruct(values.shape, float) for name, values in data.columns.items()}
+        arguments = (param_types(model), columns, *examples)
+        return trace_user_code(function, role, typed, *arguments, variant=(variant, *types.items()))
+
+    try:
+        try:
+            return attempt({})
+        except ModelError:
+            if not data.exact_types:
+                raise
+        return attempt(data.exact_types)
+    except ModelError as error:
+        raise ModelError(f"{error}\n{_shapes(data)}" if "shape" in str(error) else str(error)) from None
+
+
+def param_types(model: Model) -> Values:
+    return {name: jax.ShapeDtypeStruct(domain.shape, float) for name, domain in model.params.items()}
+
+
+def as_floats(result: Any) -> jax.Array:
+    """A user's result as an array. Low precision is left for the tracer to refuse."""
+    if result is None:
+        raise TypeError("it returned None. Is its return statement missing?")
+    array = jnp.asarray(result)
+    if np.issubdtype(array.dtype, np.complexfloating):
+        raise TypeError("it returned complex numbers.")
+    return array.astype(float)
+
+
+def _shapes(data: Data) -> str:
+    shapes = listing((f"{name} {values.shape}" for name, values in data.columns.items()), 12)
+    return f" The data have the shapes {shapes}." if shapes else ""

@@ -1,0 +1,135 @@
+"""The exact value, gradient and Hessian of a sum of log-density terms.
+
+Most densities end in a run of elementwise steps, f(c_1, ..., c_m), whose inputs c_a(x) are a few scalar
+parameters or linear predictors. Call those inputs channels. With J_a the Jacobian of channel a,
+
+    Hessian = sum_ab J_a' diag(f_ab) J_b + sum_a f_a . (Hessian of c_a),
+
+which for a linear predictor is X'WX. Jets give f_a and f_ab, and JAX differentiates the channels. The
+formula assumes nothing about independence: where there is no such run, the one channel is the result.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mlejax.errors import ModelError
+from mlejax.likelihood.jets import CONSTANT, Jet, advance
+from mlejax.modelling.layout import Values
+from mlejax.tracing.graph import Graph, Step
+from mlejax.tracing.program import Program
+
+_MOST_CHANNELS = 12  # the jets' compile time grows with the square of this
+_MOST_PRODUCTS = 2**18  # entries in a table of products of columns that still fits the cache
+
+
+class Expansion(NamedTuple):
+    value: jax.Array
+    gradient: jax.Array
+    hessian: jax.Array
+
+
+def expand(
+    density: Program, to_params: Callable[[jax.Array], Values], x: jax.Array, columns: Values
+) -> Expansion:
+    """The sum of `density(to_params(x), columns)`, with its derivatives in x."""
+    try:
+        return _expand(density, to_params, x, columns)
+    except (NotImplementedError, TypeError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ModelError(
+            f"JAX cannot differentiate logpdf twice in its parameters ({cause}). It has no such derivatives "
+            "for the shapes of gammainc and betainc, which gamma and beta CDFs use, or through while_loop. "
+            "Write that part another way, or pass the parameter's value as data."
+        ) from None
+
+
+def _expand(
+    density: Program, to_params: Callable[[jax.Array], Values], x: jax.Array, columns: Values
+) -> Expansion:
+    graph, (output,) = density.graph, density.graph.outputs
+    rows = graph.types[output].shape
+    params = to_params(x)
+    channels, steps = _split(graph, graph.arguments[: len(params)])
+    values = graph.run(density.inputs(params, columns), [output])
+
+    jets = {slot: Jet({a: 1.0}, {}) for a, slot in enumerate(channels)}
+    for step in steps:
+        operands, operand_jets = zip(*((values[s], jets.get(s, CONSTANT)) for s in step.inputs), strict=True)
+        jets[step.outputs[0]] = advance(step, operands, values[step.outputs[0]], operand_jets)
+    jet = jets.get(output, CONSTANT)
+
+    # Channels that are scalars travel as one vector, and each column by itself.
+    scalars = [a for a, slot in enumerate(channels) if graph.types[slot].shape == ()]
+    groups = [scalars] * bool(scalars) + [[a] for a in range(len(channels)) if a not in scalars]
+
+    def channel_values(x: jax.Array) -> list[jax.Array]:
+        found = graph.run(density.inputs(to_params(x), columns), channels)
+        return [jnp.hstack([found[channels[a]] for a in group]) for group in groups]
+
+    def per_row(term: Any) -> jax.Array:
+        return jnp.broadcast_to(term, rows)
+
+    def second(a: int, b: int) -> Any:
+        return jet.second.get((max(a, b), min(a, b)))
+
+    def total(term: Any) -> Any:
+        return 0.0 if term is None else per_row(term).sum()
+
+    slopes = [
+        jnp.array([total(jet.first.get(a)) for a in group])
+        if group is scalars
+        else per_row(jet.first[group[0]])
+        for group in groups
+    ]
+
+    def pull_back(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        (gradient,) = jax.vjp(channel_values, x)[1](slopes)
+        return gradient, gradient
+
+    hessian, gradient = jax.jacfwd(pull_back, has_aux=True)(x)
+    jacobians = jax.jacfwd(channel_values)(x) if jet.second else []
+    for i, (left, group) in enumerate(zip(jacobians, groups, strict=False)):
+        if group is scalars:
+            hessian += left.T @ jnp.array([[total(second(a, b)) for b in group] for a in group]) @ left
+            continue
+        if (weights := second(group[0], group[0])) is not None:
+            hessian += _weighted_square(left, per_row(weights))
+        for right, other in zip(jacobians[:i], groups, strict=False):
+            terms = [second(group[0], b) for b in other]
+            if any(term is not None for term in terms):
+                weights = jnp.stack([per_row(0.0 if term is None else term) for term in terms], axis=-1)
+                cross = (left.T @ weights) @ right if other is scalars else left.T @ (weights * right)
+                hessian += cross + cross.T
+    return Expansion(jnp.sum(values[output]), gradient, hessian)
+
+
+def _split(graph: Graph, parameters: tuple[int, ...]) -> tuple[list[int], list[Step]]:
+    """The channels' slots, and the elementwise steps that lead from them to the output."""
+    (output,) = graph.outputs
+    shapes = ((), graph.types[output].shape)
+    active = graph.downstream(
+        parameters, lambda slot: jax.dtypes.issubdtype(graph.types[slot].dtype, np.inexact)
+    )
+    frontier, steps = {output} & active, []
+    for step in reversed(graph.steps):
+        if step.elementwise and step.outputs[0] in frontier:
+            sources = active.intersection(step.inputs)
+            if all(graph.types[slot].shape in shapes for slot in sources):
+                frontier = (frontier - {step.outputs[0]}) | sources
+                steps.append(step)
+    return (sorted(frontier), steps[::-1]) if len(frontier) <= _MOST_CHANNELS else ([output], [])
+
+
+def _weighted_square(design: jax.Array, weights: jax.Array) -> jax.Array:
+    """X'WX. The products of a small X's columns are shared, making a whole batch one matrix product."""
+    rows, size = design.shape
+    if rows * size * size > 2 * _MOST_PRODUCTS:
+        return design.T @ (weights[:, None] * design)
+    j, k = np.tril_indices(size)
+    position = np.zeros((size, size), int)
+    position[j, k] = position[k, j] = np.arange(len(j))
+    return (weights @ (design[:, j] * design[:, k]))[position]

@@ -1,0 +1,1 @@
+"""Models, their parameters' domains, and the data bound to them."""

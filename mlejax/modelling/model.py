@@ -1,0 +1,162 @@
+"""A log-density with its parameters' domains."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+from mlejax.errors import ModelError, listing, suggestion
+from mlejax.modelling.domains import Domain, Integers
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The arguments that a user's function takes by name."""
+
+    names: tuple[str, ...]
+    optional: frozenset[str]
+    takes_any: bool  # it has **kwargs
+
+    @classmethod
+    def of(cls, function: Any, role: str, leading: tuple[str, ...] = ()) -> "Signature":
+        """`leading` names the arguments that are passed first, by position."""
+        try:
+            arguments = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):
+            raise ModelError(f"{role} must be a Python function, not {type(function).__name__}.") from None
+        first, rest = arguments[: len(leading)], arguments[len(leading) :]
+        if sum(a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD) for a in first) < len(leading):
+            raise ModelError(f"{role} must begin with the arguments {listing(leading)}.")
+        if any(a.kind is a.POSITIONAL_ONLY for a in rest):
+            raise ModelError(f"{role} is called by keyword, so its arguments cannot be positional-only.")
+        named = [a for a in rest if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY)]
+        return cls(
+            tuple(a.name for a in named),
+            frozenset(a.name for a in named if a.default is not a.empty),
+            any(a.kind is a.VAR_KEYWORD for a in rest),
+        )
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name in self.names if name not in self.optional]
+
+    def select(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in values.items() if self.takes_any or name in self.names}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A log-density, and the domain of each of its parameters.
+
+    Args:
+        logpdf: A JAX function, called by keyword with whole columns. It returns one term per
+            observation, or a scalar. Its arguments that are not in `params` are data.
+        params: The domain of each parameter, such as `{"mu": ml.real(), "sigma": ml.positive()}`.
+        response: The data argument that is random. The default is the first.
+        support: The response's domain. Data are checked against it, and with it the model can be
+            simulated from its density alone.
+        independent: Whether each term depends on its own row's response alone. None finds out.
+        sample: `sample(key, dims, /, ...)` draws the response, given the parameters and data it names.
+        start: `start(...)` returns starting values, given the data that it names.
+        logcdf: The log of the distribution function, with the arguments of `logpdf`. Only stored.
+        logsf: The log of the survival function, likewise.
+        quantile: `quantile(probability, /, ...)`, which simulates by inversion if there is no `sample`.
+    """
+
+    logpdf: Callable[..., Any]
+    params: Mapping[str, Domain]
+    _: KW_ONLY
+    response: str | None = None
+    support: Domain | Integers | None = None
+    independent: bool | None = None
+    sample: Callable[..., Any] | None = None
+    start: Callable[..., Mapping[str, Any]] | None = None
+    logcdf: Callable[..., Any] | None = None
+    logsf: Callable[..., Any] | None = None
+    quantile: Callable[..., Any] | None = None
+    signature: Signature = field(init=False)
+    column_names: Mapping[str, str] = field(init=False)  # the column that each data argument reads
+
+    def __post_init__(self) -> None:
+        signature = Signature.of(self.logpdf, "logpdf")
+        _check_params(self.params, signature)
+        data = [name for name in signature.names if name not in self.params]
+        response = self.response or next((name for name in data if name not in signature.optional), None)
+        if response is not None and response not in data:
+            raise ModelError(
+                f"response={response!r} is not a data argument of logpdf, which has {listing(data) or 'none'}."
+            )
+        if self.support is not None and not isinstance(self.support, Domain | Integers):
+            raise ModelError(
+                f"support must be a domain such as ml.real() or ml.integers(), not {self.support!r}."
+            )
+        object.__setattr__(self, "signature", signature)
+        object.__setattr__(self, "params", MappingProxyType(dict(self.params)))
+        object.__setattr__(self, "response", response)
+        object.__setattr__(self, "column_names", MappingProxyType({name: name for name in data}))
+
+        given = [name for name in signature.names if name != response] + list(self.params)
+        _check_helper(self.sample, "sample", ("key", "dims"), given)
+        _check_helper(self.quantile, "quantile", ("probability",), given)
+        _check_helper(self.start, "start", (), data)
+
+    def columns(self, /, **names: str) -> "Model":
+        """The same model reading other columns: `model.columns(x="time")`."""
+        by_column = {column: argument for argument, column in self.column_names.items()}
+        renamed = dict(self.column_names)
+        for name, column in names.items():
+            argument = name if name in renamed else by_column.get(name)
+            if argument is None:
+                raise ModelError(f"The model has no data argument {name!r}.{suggestion(name, renamed)}")
+            renamed[argument] = column
+        model = copy.copy(self)
+        object.__setattr__(model, "column_names", MappingProxyType(renamed))
+        return model
+
+    @property
+    def name(self) -> str:
+        return getattr(self.logpdf, "__name__", type(self.logpdf).__name__)
+
+    def __repr__(self) -> str:
+        support = "" if self.support is None else f", support={self.support}"
+        return f"Model({self.name}, {dict(self.params)}{support})"
+
+
+def _check_params(params: object, signature: Signature) -> None:
+    if not isinstance(params, Mapping) or not params:
+        raise ModelError('params must map each parameter to its domain, as in {"sigma": ml.positive()}.')
+    for name, domain in params.items():
+        if not isinstance(name, str) or (name not in signature.names and not signature.takes_any):
+            raise ModelError(
+                f"The parameter {name!r} is not an argument of logpdf, which takes "
+                f"{listing(signature.names) or 'none'}.{suggestion(name, signature.names)}"
+            )
+        if isinstance(domain, Integers):
+            raise ModelError(f"The parameter {name!r} must be continuous: ml.integers is for a support.")
+        if not isinstance(domain, Domain):
+            raise ModelError(
+                f"The parameter {name!r} needs a domain such as ml.real() or ml.positive(), with the "
+                f"parentheses, not {domain!r}."
+            )
+
+
+def _check_helper(function: Any, role: str, leading: tuple[str, ...], available: list[str]) -> None:
+    if function is None:
+        return
+    for name in Signature.of(function, role, leading).required:
+        if name not in available:
+            form = ", ".join([*leading, *dict.fromkeys(available)])
+            raise ModelError(
+                f"{role} asks for {name!r}, which it cannot be given. It may take {role}({form})."
+                f"{suggestion(name, available)}"
+            )
+
+
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise ModelError(
+            f"An ml.Model is needed here, not a {type(model).__name__}: "
+            'ml.Model(logpdf, {"mu": ml.real(), ...}, support=ml.real()).'
+        )

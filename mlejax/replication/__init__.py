@@ -1,0 +1,1 @@
+"""Running kernels over many data sets: keys, batches and cores."""

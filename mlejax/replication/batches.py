@@ -1,0 +1,169 @@
+"""A kernel mapped over many items, in vectorised blocks that suit the device."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+# Batches already fill the cores, so splitting each loop across them only adds waiting. Without the tree
+# rewriter and the vector library, XLA fuses each sum with the arithmetic that feeds it.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_prefer_vector_width": 512,
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    lanes: int  # items that are vectorised together
+    blocks: int  # of lanes, in one call
+
+    @property
+    def capacity(self) -> int:
+        return self.lanes * self.blocks
+
+    @classmethod
+    def for_replicates(cls, numbers: int, parameters: int, batch_size: int | None = None) -> "Plan":
+        """For data sets of this many numbers. A CPU's block fits its cache, and a GPU's fills it with work."""
+        numbers += 4 * parameters**2
+        on_cpu = platform() == "cpu"
+        lanes = (
+            min(int(os.environ.get("LANES", 2**13)) // numbers, 128)
+            if on_cpu
+            else min(2**23 // numbers, 2**17)
+        )
+        lanes = 1 << (max(lanes, 1).bit_length() - 1)
+        blocks = max(1, min(32, 2**20 // numbers)) if on_cpu else 4
+        if batch_size is not None:
+            lanes = min(lanes, batch_size)
+            blocks = min(blocks, batch_size // lanes)
+        return cls(lanes, blocks)
+
+
+def platform() -> str:
+    """Where computations go, which `jax.default_device` can change."""
+    device = jax.config.jax_default_device
+    return getattr(device, "platform", device) or jax.default_backend()
+
+
+def over_items(
+    kernel: Callable[..., Any],
+    settings: tuple[Hashable, ...],
+    plan: Plan,
+    shared: tuple[Any, ...],
+    *items: Any,
+) -> Any:
+    """`kernel(*settings, *shared, *item)` for each item, as NumPy arrays. Any count shares one compilation."""
+    count = len(jax.tree.leaves(items)[0])
+    parts = []
+    for first in range(0, count, plan.capacity):
+        used = min(plan.capacity, count - first)
+        # Spare lanes repeat real items, so that they finish no later.
+        positions = first + np.arange(plan.capacity) % used
+        results = run_batch(kernel, settings, plan, shared, used, *select(items, positions))
+        parts.append(select(jax.device_get(results), slice(used)))
+    return parts[0] if len(parts) == 1 else jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+
+def run_batch(
+    kernel: Callable[..., Any],
+    settings: tuple[Hashable, ...],
+    plan: Plan,
+    shared: tuple[Any, ...],
+    used: int,
+    *items: Any,
+) -> Any:
+    """One call on `plan.capacity` items. Blocks beyond the first `used` are skipped. Results stay on the device."""
+    return _compiled(platform())(kernel, settings, plan, shared, np.int32(-(-used // plan.lanes)), items)
+
+
+def select(tree: T, positions: Any) -> T:
+    return jax.tree.map(lambda leaf: leaf[positions], tree)
+
+
+def overwrite(tree: T, positions: np.ndarray, part: T) -> T:
+    def write(leaf: np.ndarray, values: np.ndarray) -> np.ndarray:
+        leaf = leaf.copy()
+        leaf[positions] = values
+        return leaf
+
+    return jax.tree.map(write, tree, part)
+
+
+@cache
+def _compiled(platform: str) -> Callable[..., Any]:
+    options = _CPU_OPTIONS if platform == "cpu" and _accepts(_CPU_OPTIONS) else None
+    return jax.jit(_run_blocks, static_argnums=(0, 1, 2), compiler_options=options)
+
+
+def _accepts(options: dict[str, Any]) -> bool:
+    """XLA renames its options from time to time, and these only add speed."""
+    try:
+        jax.jit(lambda x: x, compiler_options=options).lower(0.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+def _run_blocks(
+    kernel: Callable[..., Any],
+    settings: tuple[Hashable, ...],
+    plan: Plan,
+    shared: tuple[Any, ...],
+    blocks: jax.Array,
+    items: Any,
+) -> Any:
+    @jax.jit  # traced once, for its shapes and for the loop
+    def run_block(block: Any) -> Any:
+        if plan.lanes == 1:
+            return select(kernel(*settings, *shared, *select(block, 0)), None)
+        return jax.vmap(lambda item: kernel(*settings, *shared, *item))(block)
+
+    def block_at(index: Any) -> Any:
+        return jax.tree.map(
+            lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, index * plan.lanes, plan.lanes), items
+        )
+
+    def store(index: jax.Array, results: Any) -> Any:
+        def write(leaf: jax.Array, part: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_update_slice_in_dim(leaf, part, index * plan.lanes, 0)
+
+        return jax.tree.map(write, results, run_block(block_at(index)))
+
+    shapes = run_block.eval_shape(block_at(0))
+    blank = jax.tree.map(lambda leaf: jnp.zeros((plan.capacity, *leaf.shape[1:]), leaf.dtype), shapes)
+    return jax.lax.fori_loop(0, blocks, store, blank)
+
+
+def in_parallel(function: Callable[[T], U], tasks: Iterable[T]) -> Iterator[U]:
+    """Results in order, from a thread for each core. Only a few tasks are under way, so memory is bounded."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = cores if platform() == "cpu" else min(cores, 4)
+    device = jax.config.jax_default_device  # a setting of this thread alone
+
+    def work(task: T) -> U:
+        with jax.default_device(device):
+            return function(task)
+
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[U]] = deque()
+    try:
+        for task in tasks:
+            pending.append(pool.submit(work, task))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

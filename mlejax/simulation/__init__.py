@@ -1,0 +1,1 @@
+"""A model and its parameters as a source of data sets."""

@@ -1,0 +1,114 @@
+"""A traced log-density, seen as one density of the response for each row."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import numpy as np
+
+from mlejax.likelihood.problem import Problem
+from mlejax.modelling.domains import Integers, Interval
+from mlejax.modelling.layout import Values
+from mlejax.variates.survey import Densities
+
+_POINTS_PER_CALL = 2**13
+_MOST_LANDMARKS = 48
+_MIXTURES = 12  # of two responses; one row's effect on another escapes them with a chance of 3%
+
+
+@dataclass(frozen=True)
+class RowDensities:
+    """The density is only ever run on whole columns, so `x - x.mean()` and closed-over arrays stay right."""
+
+    problem: Problem
+    params: Values
+    rows: int
+    support: Interval | Integers
+
+    def terms(self, responses: np.ndarray) -> np.ndarray:
+        """The log-density terms for each of several responses, with -inf where there is no number."""
+        size = max(1, _POINTS_PER_CALL // self.rows)
+        padded = np.resize(responses, (math.ceil(len(responses) / size), size, self.rows))
+        parts = [_terms(self.problem, self.params, part) for part in padded]
+        terms = np.concatenate([responses[:0], *parts])[: len(responses)]
+        return np.where(terms < np.inf, terms, -np.inf)
+
+    def landmarks(self) -> np.ndarray:
+        """For each row, the numbers that the density combines with the response: a mean, say, or an end."""
+        columns = [np.zeros((self.rows, 1))]
+        for value in map(np.asarray, _partners(self.problem, self.params, self.rows)):
+            if value.shape[:1] == (self.rows,):
+                columns.append(value.reshape(self.rows, -1)[:, :_MOST_LANDMARKS])
+            else:
+                shared = value.ravel()[:_MOST_LANDMARKS]
+                columns.append(np.broadcast_to(shared, (self.rows, len(shared))))
+        landmarks = np.hstack(columns)[:, :_MOST_LANDMARKS]
+        return np.where(np.isfinite(landmarks), landmarks, 0.0)
+
+    def probes(self, landmarks: np.ndarray) -> np.ndarray:
+        """Responses that are the same in every row, some of them likely to have a positive density."""
+        usual = np.array([0.0, 0.37, 1.0, 2.3, 7.0, 61.0, 1e3, 1e6])
+        lower, upper = self.support.lower, self.support.upper
+        near = [landmarks[0], landmarks[0] * 1.01, usual, -usual, lower + usual, upper - usual]
+        values = np.unique(self.densities(np.zeros(self.rows, int)).snap(np.concatenate(near)))
+        return np.broadcast_to(
+            values[np.abs(values) < 1e15, None], (np.count_nonzero(np.abs(values) < 1e15), self.rows)
+        )
+
+    def classes(self, probe_terms: np.ndarray) -> np.ndarray:
+        """A number for each row, shared by rows that have one density."""
+        columns = [np.asarray(x).reshape(self.rows, -1) for x in self.problem.covariates.values() if x.ndim]
+        covariates = np.ascontiguousarray(np.hstack([np.zeros((self.rows, 1)), *columns]))
+        as_bytes = covariates.view(f"V{covariates.strides[0]}").ravel()
+        _, examples, classes = np.unique(as_bytes, return_index=True, return_inverse=True)
+        # Equal covariates are not enough where the density closes over a column, or uses a row's position.
+        return classes if _same(probe_terms, probe_terms[:, examples[classes]]) else np.arange(self.rows)
+
+    def are_independent(self, first: np.ndarray, second: np.ndarray) -> bool:
+        """Whether each term ignores the other rows' responses, when these two are mixed at random."""
+        masks = np.random.default_rng(0).random((_MIXTURES, self.rows)) < 0.5
+        terms = self.terms(np.vstack([first, second, np.where(masks, first, second)]))
+        return _same(terms[2:], np.where(masks, terms[0], terms[1]))
+
+    def densities(self, classes: np.ndarray) -> Densities:
+        """One density for each class. Its points are dealt out over the rows of that class."""
+        members, counts = np.argsort(classes, kind="stable"), np.bincount(classes)
+        first_member = np.cumsum(counts) - counts
+
+        def log_density(which: np.ndarray, x: np.ndarray) -> np.ndarray:
+            order = np.argsort(which, kind="stable")
+            points = np.bincount(which, minlength=len(counts))
+            turn = np.empty(len(which), int)
+            turn[order] = np.arange(len(which)) - np.repeat(np.cumsum(points) - points, points)
+            layer, member = np.divmod(turn, counts[which])
+            place = layer * self.rows + members[first_member[which] + member]
+            responses = np.full((layer.max(initial=-1) + 1, self.rows), x[0] if len(x) else 0.0)
+            responses.ravel()[place] = x
+            return self.terms(responses).ravel()[place]
+
+        return Densities(
+            log_density, self.support.lower, self.support.upper, isinstance(self.support, Integers)
+        )
+
+
+def _same(a: np.ndarray, b: np.ndarray) -> bool:
+    return bool(np.allclose(a, b, rtol=1e-9, atol=1e-9))
+
+
+@jax.jit
+def _terms(problem: Problem, params: Values, responses: jax.Array) -> jax.Array:
+    return jax.vmap(lambda response: problem.density(params, problem.columns(response)))(responses)
+
+
+@partial(jax.jit, static_argnames="rows")
+def _partners(problem: Problem, params: Values, rows: int) -> list[jax.Array]:
+    response = np.zeros(rows)
+    graph, known = problem.density.graph, problem.density.inputs(params, problem.columns(response))
+    random = graph.downstream(slot for slot, value in known.items() if value is response)
+    partners = {
+        slot for step in graph.steps if not random.isdisjoint(step.inputs) for slot in step.inputs
+    } - random
+    wanted = sorted(slot for slot in partners if graph.types[slot].dtype == float)
+    values = graph.run(known, wanted)
+    return [values[slot] for slot in wanted]

@@ -1,0 +1,183 @@
+"""Newton's method with a trust region, as a jaxopt solver.
+
+It reaches a verdict of its own. A small gradient is not enough, because the gradient also vanishes on
+the way to infinity. There the Hessian keeps shrinking, while at a true minimum it settles.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from mlejax.likelihood.derivatives import Expansion
+from mlejax.likelihood.problem import Objective
+from mlejax.modelling.domains import Axis
+from mlejax.solving.jaxopt_api import IterativeSolver, OptStep
+from mlejax.solving.steps import bounded_step, invert, only_if
+
+MOST_ITERATIONS = 1000
+_NEGLIGIBLE_GAIN = 1e-9  # in the log-likelihood
+_PATIENCE = 6  # steps in a row of negligible gain
+_LONGEST_LOG_STEP = 4.0
+_EPS = float(np.finfo(float).eps)
+
+
+class NewtonState(NamedTuple):
+    iter_num: jax.Array
+    error: (
+        jax.Array
+    )  # g'H⁻¹g, the squared distance to the minimum in standard errors; inf if H is not definite
+    here: Expansion  # at the best point so far
+    inverse: jax.Array  # of the Hessian
+    log_determinant: jax.Array
+    pinned: jax.Array  # coordinates held at an end of their domain
+    step: jax.Array  # to try next
+    gain: jax.Array  # that the quadratic model expects of it
+    scale: jax.Array
+    radius: jax.Array
+    idle: jax.Array  # steps in a row of negligible gain
+    converged: jax.Array
+    stopped: jax.Array
+
+
+@dataclass(eq=False)
+class TrustRegionNewton(IterativeSolver):
+    """Minimises `fun`, which returns its value, gradient and Hessian."""
+
+    fun: Objective
+    axes: tuple[Axis, ...]
+    maxiter: ArrayLike = MOST_ITERATIONS
+    tol: ArrayLike = 1e-14
+    certify: bool = True  # False stops at `tol` without waiting to see the Hessian settle
+    verbose: bool = False
+    implicit_diff: bool = False
+    implicit_diff_solve: Any = None
+    jit: bool = False  # callers compile the whole of `run`
+    unroll: bool = False
+
+    def __post_init__(self) -> None:
+        self._logarithmic, self._ends_below, self._ends_above = np.array(self.axes, bool).reshape(-1, 3).T
+
+    def optimality_fun(self, params: jax.Array) -> jax.Array:
+        return self.fun(params).gradient
+
+    def init_state(self, init_params: jax.Array) -> NewtonState:
+        """Evaluates nothing: the first update tries a step of zero. So `fun` is compiled only once."""
+        vector, matrix = np.zeros(len(init_params)), np.zeros((len(init_params),) * 2)
+        state = NewtonState(
+            iter_num=0,
+            error=np.inf,
+            here=Expansion(np.inf, vector, matrix),
+            inverse=matrix,
+            log_determinant=np.nan,
+            pinned=vector != 0,
+            step=vector,
+            gain=0.0,
+            scale=np.where(self._logarithmic, 1.0, vector),
+            radius=np.inf,
+            idle=0,
+            converged=False,
+            stopped=False,
+        )
+        return jax.tree.map(np.asarray, state)
+
+    def run(self, init_params: jax.Array) -> OptStep:
+        """jaxopt's own loop would compile `update` twice, and stop on `error` alone."""
+        start = OptStep(init_params, self.init_state(init_params))
+        return jax.lax.while_loop(self.is_running, lambda current: self.update(*current), start)
+
+    def is_running(self, current: OptStep) -> jax.Array:
+        return ~current.state.stopped & (current.state.iter_num < self.maxiter)
+
+    def update(self, params: jax.Array, state: NewtonState) -> OptStep:
+        trial = self.fun(params + state.step)
+        accepted, radius = self._judge(state, trial)
+        params = jnp.where(accepted, params + state.step, params)
+        here = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), trial, state.here)
+        scale = jnp.maximum(state.scale, jnp.sqrt(jnp.abs(jnp.diag(here.hessian))))
+
+        pinned = self._at_an_end(here)
+        gradient = jnp.where(pinned, 0.0, here.gradient)
+        hessian = jnp.where((pinned[:, None] | pinned) & ~np.eye(len(pinned), dtype=bool), 0.0, here.hessian)
+        inverse, log_determinant, definite = invert(hessian)
+        newton = -(inverse * gradient).sum(axis=1)
+        # Data near 1e9 leave a distance that no float can close.
+        resolvable = jnp.where(jnp.abs(newton) > 2 * _EPS * jnp.abs(params), newton, 0.0)
+        error = jnp.where(
+            definite, jnp.minimum(-jnp.sum(gradient * newton), _quadratic(hessian, resolvable)), jnp.inf
+        )
+
+        step, radius = self._propose(gradient, hessian, jnp.where(definite, newton, jnp.nan), scale, radius)
+        step = jnp.where(pinned, 0.0, step)
+        gain = -jnp.sum(gradient * step) - _quadratic(hessian, step) / 2
+        idle = jnp.where(jnp.where(definite, error, gain / 1e-4) > _NEGLIGIBLE_GAIN, 0, state.idle + 1)
+
+        settled = (jnp.abs(log_determinant - state.log_determinant) < 0.01) | (not self.certify)
+        converged = definite & settled & accepted & ((error <= self.tol) | (idle >= _PATIENCE))
+        stuck = ~accepted & ~(gain > 1e-18)
+        state = NewtonState(
+            state.iter_num + 1,
+            error,
+            here,
+            inverse,
+            log_determinant,
+            pinned,
+            step,
+            gain,
+            scale,
+            radius,
+            idle,
+            converged,
+            stopped=converged | stuck | (idle >= _PATIENCE),
+        )
+        return OptStep(params, state)
+
+    def _judge(self, state: NewtonState, trial: Expansion) -> tuple[jax.Array, jax.Array]:
+        """Whether to move to the trial point, and the new radius."""
+        gain = state.here.value - trial.value
+        # A gain this small can drown in the value's rounding, but the gradients still measure it.
+        by_gradients = -jnp.sum((state.here.gradient + trial.gradient) * state.step) / 2
+        rounding = 1e-3 + 1e3 * _EPS * jnp.abs(trial.value)
+        gain = jnp.where((state.gain < rounding) & (jnp.abs(gain) < 10 * rounding), by_gradients, gain)
+        ratio = jnp.where(
+            state.error <= _NEGLIGIBLE_GAIN, jnp.where(gain > -1e-6, 1.0, 0.0), gain / state.gain
+        )
+
+        finite = (
+            jnp.isfinite(trial.value) & jnp.isfinite(trial.gradient).all() & jnp.isfinite(trial.hessian).all()
+        )
+        ratio = jnp.where(finite & ~jnp.isnan(ratio), ratio, -1.0)
+        length = jnp.linalg.norm(state.scale * state.step)
+        radius = jnp.where(ratio > 0.75, jnp.maximum(state.radius, 3 * length), state.radius)
+        return ratio > 0.01, jnp.where(ratio < 0.25, length / 4, radius)
+
+    def _at_an_end(self, here: Expansion) -> jax.Array:
+        """Coordinates that slope towards an end of their domain, with nothing left to gain by going on.
+
+        Near an end the objective is a constant plus c exp(-k |x|). Its slope is then k times the gain that
+        is left, and 1/k times its curvature.
+        """
+        slope, curvature = jnp.abs(here.gradient), jnp.diag(here.hessian)
+        outwards = ((here.gradient > 0) & self._ends_below) | ((here.gradient < 0) & self._ends_above)
+        return outwards & (slope < _NEGLIGIBLE_GAIN) & (curvature > slope / 4) & (curvature < 5 * slope)
+
+    def _propose(
+        self, gradient: jax.Array, hessian: jax.Array, newton: jax.Array, scale: jax.Array, radius: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """Newton's step if there is one and it fits. The radius starts infinite, until a step needs one."""
+        if not len(gradient):
+            return newton, radius
+        scale = jnp.where(scale > 0, scale, jnp.where(gradient != 0, jnp.abs(gradient), 1.0))
+        needs_region = ~(jnp.linalg.norm(scale * newton) <= radius)
+        first_radius = jnp.maximum(jnp.linalg.norm(gradient / scale), 1.0)
+        radius = jnp.where(needs_region & jnp.isinf(radius), first_radius, radius)
+        step = only_if(needs_region, lambda one: bounded_step(gradient, hessian, scale * one, radius), newton)
+        longest = jnp.max(jnp.where(self._logarithmic, jnp.abs(step), 0.0))
+        return step * jnp.minimum(1.0, _LONGEST_LOG_STEP / longest), radius
+
+
+def _quadratic(matrix: jax.Array, vector: jax.Array) -> jax.Array:
+    return jnp.sum(matrix * jnp.outer(vector, vector))

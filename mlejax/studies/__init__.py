@@ -1,0 +1,1 @@
+"""Coverage studies, and their summaries."""

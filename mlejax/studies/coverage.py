@@ -1,0 +1,136 @@
+"""Do the intervals cover as often as they claim?"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from mlejax.display.progress import progress
+from mlejax.errors import ModelError, listing, whole_number
+from mlejax.inference.intervals import read_method
+from mlejax.inference.quantities import Quantities
+from mlejax.inference.wald import critical_value
+from mlejax.modelling.layout import Layout, Values, read_all_values, read_values
+from mlejax.modelling.model import Model, require_model
+from mlejax.replication.batches import in_parallel
+from mlejax.replication.replicates import MOST_REPLICATES, Replicates, read_designs, read_seed
+from mlejax.solving.solve import choose_solver
+from mlejax.studies.experiment import PILOT, Experiment
+from mlejax.studies.sampler_check import check_sampler
+from mlejax.studies.study import CoverageStudy, Run
+from mlejax.studies.tally import Tally, tally
+
+_STARTS = ("auto", "truth", "search")
+_NEAR_AN_END = 4.0  # where a free coordinate starts when its true value is at the end itself
+
+
+def coverage(
+    model: Model,
+    truth: Mapping[str, Any],
+    *,
+    n: int | Sequence[int] | None = None,
+    data: Any = None,
+    replicates: int = 10_000,
+    methods: str | Sequence[str] = ("wald",),
+    level: float = 0.95,
+    derived: Mapping[str, Callable[..., Any]] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    start: str = "auto",
+    solver: str = "auto",
+    seed: int | None = None,
+    batch_size: int | None = None,
+) -> CoverageStudy:
+    """Simulates data sets from the model, fits each, and counts the intervals that cover the truth.
+
+    Args:
+        model: It needs a `support` or a `sample` function.
+        truth: The value of every parameter.
+        n: One sample size, or several.
+        data: Covariates, held the same in every replicate. Their rows set the sample size.
+        replicates: How many data sets to simulate, for each size.
+        methods: "wald", "profile" or both.
+        level: The intervals' nominal coverage.
+        derived: Functions of the parameters, by name, whose intervals are studied too.
+        fixed: Parameters that each fit holds at these values. They need no entry in `truth`.
+        start: "truth" starts each fit at the true values, and "search" does what `fit` does with no
+            start. "auto" tries both on a few replicates, and keeps "truth" only if they agree.
+        solver: As in `fit`.
+        seed: With no seed one is drawn, and the study reports it.
+        batch_size: The most replicates that one core or device works on at once. It changes no result.
+    """
+    require_model(model)
+    z = critical_value(level)
+    methods = list(dict.fromkeys(map(read_method, [methods] if isinstance(methods, str) else methods)))
+    if not methods:
+        raise ValueError('methods must name at least one interval method, such as ("wald",).')
+    if not isinstance(start, str) or start not in _STARTS:
+        raise ValueError(f"start must be one of {', '.join(map(repr, _STARTS))}, not {start!r}.")
+    count = whole_number("replicates", replicates, 1, MOST_REPLICATES)
+    batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1, MOST_REPLICATES)
+    seed = read_seed(seed)
+
+    held = read_values(model.params, fixed, "fixed")
+    values = read_all_values(model.params, truth, "truth", held)
+    layout = Layout.of(model.params, held)
+    if not layout.size:
+        raise ModelError("Every parameter is fixed, so there is no interval to study.")
+    quantities, names, true_quantities = _quantities(
+        model, layout, values, {} if derived is None else derived
+    )
+    true_free = layout.free(values)
+    first_free = np.nan_to_num(true_free, posinf=_NEAR_AN_END, neginf=-_NEAR_AN_END)
+    solver = choose_solver(solver, layout.size)
+    # The identities that check a sampler hold only inside the domain, and for the model that is fitted.
+    is_regular = np.isfinite(true_free).all() and all(
+        np.all(np.isnan(held[k]) | (held[k] == values[k])) for k in held
+    )
+
+    def run_batch(experiment: Experiment, start: str, indices: range) -> Tally:
+        return tally(experiment.fit(indices, start), indices, true_quantities, methods, z)
+
+    runs = []
+    designs = read_designs(model, n, data)
+    with progress("Simulating", count * len(designs)) as advance:
+        for design in designs:
+            source = Replicates.of(model, design, values, held, seed, batch_size)
+            if (model.sample or model.quantile) and is_regular:
+                check_sampler(source, true_free)
+            experiment = Experiment(source, quantities, first_free, solver)
+            pilot = min(PILOT, count) if start == "auto" else 0
+            disagreements = sum(map(experiment.disagreements, source.batches(pilot)))
+            chosen = "search" if start == "search" or disagreements else "truth"
+
+            total = None
+            for part in in_parallel(partial(run_batch, experiment, chosen), source.batches(count)):
+                total = total.merge(part) if total else part
+                advance(int(part.results[0, 0].sum()))
+            assert total is not None
+            runs.append(Run(source, total, chosen, pilot, disagreements))
+    return CoverageStudy(
+        tuple(names), true_quantities, tuple(methods), float(level), count, seed, tuple(runs)
+    )
+
+
+def _quantities(
+    model: Model, layout: Layout, truth: Values, derived: Mapping[str, Callable[..., Any]]
+) -> tuple[Quantities, list[str], np.ndarray]:
+    """What is studied, with its names and true values."""
+    if not isinstance(derived, Mapping):
+        raise ModelError('derived must map names to functions, as in {"ratio": lambda p: p["a"] / p["b"]}.')
+    quantities = Quantities.of(model, layout, derived)
+    names = quantities.names([str(name) for name in derived])
+    if repeated := [name for name in set(names) if names.count(name) > 1]:
+        raise ModelError(
+            f"The derived quantity {repeated[0]!r} has the name of a parameter. Give it another."
+        )
+    values = np.asarray(_quantities_at(quantities, truth))
+    if not np.isfinite(values).all():
+        raise ModelError(
+            f"{listing(np.array(names)[~np.isfinite(values)])} is not finite at the true values."
+        )
+    return quantities, names, values
+
+
+_quantities_at = jax.jit(Quantities.at)

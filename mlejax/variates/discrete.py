@@ -1,0 +1,136 @@
+"""Discrete variates: by inversion at small means, and Hormann's (1993) transformed rejection above."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from mlejax.special.gamma import log_rising, stirling_remainder
+from mlejax.variates.continuous import gamma, open_uniform
+from mlejax.variates.rejection import Dims, until_accepted
+
+_SMALL_MEAN = 10.0  # the rejection methods' constants hold from here up
+
+
+def bernoulli(key: jax.Array, dims: Dims, p: ArrayLike) -> jax.Array:
+    p = _probability(p)
+    return jnp.where(jnp.isnan(p), p, open_uniform(key, dims) < p)
+
+
+def categorical(key: jax.Array, dims: Dims, probabilities: ArrayLike) -> jax.Array:
+    """Codes 0, 1, ..., with the categories' probabilities along the last axis."""
+    cumulative = jnp.cumsum(_probability(probabilities), axis=-1)
+    codes = (open_uniform(key, dims)[..., None] > cumulative[..., :-1]).sum(axis=-1)
+    return jnp.where(jnp.abs(cumulative[..., -1] - 1) < 1e-8, codes, jnp.nan)
+
+
+def poisson(key: jax.Array, dims: Dims, mean: ArrayLike) -> jax.Array:
+    mean = jnp.asarray(mean, float)
+    small, large = (mean >= 0) & (mean < _SMALL_MEAN), (mean >= _SMALL_MEAN) & jnp.isfinite(mean)
+    inversion_key, rejection_key = jax.random.split(key)
+    inverted = _invert(inversion_key, dims, small, jnp.exp(-mean), lambda k: mean / (k + 1))
+
+    mode = jnp.floor(mean)
+    log_mass_at_mode = _poisson_log_mass_at_mode(mean, mode)
+    b = 0.931 + 2.53 * jnp.sqrt(mean)
+    rejected = _transformed_rejection(
+        rejection_key,
+        dims,
+        large,
+        hat=(-0.059 + 0.02483 * b, b, mean + 0.43),
+        height=(1.1239 + 1.1328 / (b - 3.4)) * jnp.exp(-log_mass_at_mode),
+        log_relative_mass=lambda k: (k - mode) * jnp.log(mean) - log_rising(mode + 1, k - mode),
+        upper=jnp.inf,
+    )
+    return jnp.where(small, inverted, rejected)
+
+
+def binomial(key: jax.Array, dims: Dims, trials: ArrayLike, p: ArrayLike) -> jax.Array:
+    n, p = jnp.asarray(trials, float), _probability(p)
+    n = jnp.where((n >= 0) & (n == jnp.floor(n)) & jnp.isfinite(n), n, jnp.nan)
+    rare = jnp.minimum(p, 1 - p)  # draw the rarer outcome's count
+    mean, odds = n * rare, rare / (1 - rare)
+    small = mean < _SMALL_MEAN
+    inversion_key, rejection_key = jax.random.split(key)
+    inverted = _invert(
+        inversion_key, dims, small, jnp.exp(n * jnp.log1p(-rare)), lambda k: odds * (n - k) / (k + 1)
+    )
+
+    mode, sd = jnp.floor((n + 1) * rare), jnp.sqrt(mean * (1 - rare))
+    b = 1.15 + 2.53 * sd
+    rejected = _transformed_rejection(
+        rejection_key,
+        dims,
+        mean >= _SMALL_MEAN,
+        hat=(-0.0873 + 0.0248 * b + 0.01 * rare, b, mean + 0.5),
+        height=(2.83 + 5.1 / b) * sd,
+        log_relative_mass=lambda k: (
+            (k - mode) * jnp.log(odds) - log_rising(mode + 1, k - mode) - log_rising(n - mode + 1, mode - k)
+        ),
+        upper=n,
+    )
+    count = jnp.where(small, inverted, rejected)
+    return jnp.where(p > 0.5, n - count, count)
+
+
+def negative_binomial(key: jax.Array, dims: Dims, mean: ArrayLike, size: ArrayLike) -> jax.Array:
+    """With variance `mean + mean**2 / size`."""
+    rate_key, count_key = jax.random.split(key)
+    return poisson(count_key, dims, gamma(rate_key, dims, size) * mean / size)
+
+
+def _invert(
+    key: jax.Array,
+    dims: Dims,
+    wanted: jax.Array,
+    mass_at_zero: jax.Array,
+    ratio: Callable[[jax.Array], jax.Array],
+) -> jax.Array:
+    """Walks up from 0, spending a uniform on each mass. `ratio(k)` is P(k + 1) / P(k)."""
+
+    def going(left: jax.Array, mass: jax.Array) -> jax.Array:
+        return wanted & (left > mass) & (mass > 1e-18)  # rounding could otherwise leave some for ever
+
+    def step(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        k, count, left, mass = state
+        onward = going(left, mass)
+        return k + 1, count + onward, jnp.where(onward, left - mass, 0.0), mass * ratio(k)
+
+    start = (jnp.zeros(()), jnp.zeros(dims), open_uniform(key, dims), mass_at_zero)
+    return jax.lax.while_loop(lambda state: going(*state[2:]).any(), step, start)[1]
+
+
+def _transformed_rejection(
+    key: jax.Array,
+    dims: Dims,
+    wanted: jax.Array,
+    hat: tuple[jax.Array, jax.Array, jax.Array],
+    height: jax.Array,
+    log_relative_mass: Callable[[jax.Array], jax.Array],
+    upper: ArrayLike,
+) -> jax.Array:
+    """`hat` is Hormann's (a, b, c). Masses and the hat's `height` are relative to the mass at the mode."""
+    a, b, centre = hat
+
+    def propose(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        u, v = open_uniform(key, (2, *dims))
+        from_edge = jnp.minimum(u, 1 - u)
+        k = jnp.floor((2 * a / from_edge + b) * (u - 0.5) + centre)
+        under_mass = jnp.log(v * height / (a / from_edge**2 + b)) <= log_relative_mass(k)
+        return k, (k >= 0) & (k <= upper) & under_mass
+
+    return until_accepted(key, dims, wanted, propose)
+
+
+def _poisson_log_mass_at_mode(mean: jax.Array, mode: jax.Array) -> jax.Array:
+    """By Stirling's series, since `mode * log(mean) - gammaln(mode + 1)` cancels at large means."""
+    excess = mean - mode
+    return (
+        mode * jnp.log1p(excess / mode) - excess - jnp.log(2 * jnp.pi * mode) / 2 - stirling_remainder(mode)
+    )
+
+
+def _probability(p: ArrayLike) -> jax.Array:
+    p = jnp.asarray(p, float)
+    return jnp.where((p >= 0) & (p <= 1), p, jnp.nan)
