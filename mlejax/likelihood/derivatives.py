@@ -54,13 +54,16 @@ def _expand(
     rows = graph.types[output].shape
     params = to_params(x)
     channels, steps = _split(graph, graph.arguments[: len(params)])
-    values = graph.run(density.inputs(params, columns), [output])
-
+    values = density.inputs(params, columns)
     jets = {slot: Jet({a: 1.0}, {}) for a, slot in enumerate(channels)}
     for step in steps:
-        operands, operand_jets = zip(*((values[s], jets.get(s, CONSTANT)) for s in step.inputs), strict=True)
-        jets[step.outputs[0]] = advance(step, operands, values[step.outputs[0]], operand_jets)
-    jet = jets.get(output, CONSTANT)
+        values = graph.run(values, step.inputs)
+        operands, operand_jets = (
+            [values[s] for s in step.inputs],
+            [jets.get(s, CONSTANT) for s in step.inputs],
+        )
+        values[step.outputs[0]], jets[step.outputs[0]] = advance(step, operands, operand_jets)
+    terms, jet = graph.run(values, [output])[output], jets.get(output, CONSTANT)
 
     # Channels that are scalars travel as one vector, and each column by itself.
     scalars = [a for a, slot in enumerate(channels) if graph.types[slot].shape == ()]
@@ -94,7 +97,10 @@ def _expand(
     jacobians = jax.jacfwd(channel_values)(x) if jet.second else []
     for i, (left, group) in enumerate(zip(jacobians, groups, strict=False)):
         if group is scalars:
-            hessian += left.T @ jnp.array([[total(second(a, b)) for b in group] for a in group]) @ left
+            sums = [
+                total(second(group[j], group[k])) for j, k in zip(*np.tril_indices(len(group)), strict=True)
+            ]
+            hessian += _product(left.T, _product(_symmetric(jnp.array(sums), len(group)), left))
             continue
         if (weights := second(group[0], group[0])) is not None:
             hessian += _weighted_square(left, per_row(weights))
@@ -104,7 +110,7 @@ def _expand(
                 weights = jnp.stack([per_row(0.0 if term is None else term) for term in terms], axis=-1)
                 cross = (left.T @ weights) @ right if other is scalars else left.T @ (weights * right)
                 hessian += cross + cross.T
-    return Expansion(jnp.sum(values[output]), gradient, hessian)
+    return Expansion(jnp.sum(terms), gradient, hessian)
 
 
 def _split(graph: Graph, parameters: tuple[int, ...]) -> tuple[list[int], list[Step]]:
@@ -130,6 +136,15 @@ def _weighted_square(design: jax.Array, weights: jax.Array) -> jax.Array:
     if rows * size * size > 2 * _MOST_PRODUCTS:
         return design.T @ (weights[:, None] * design)
     j, k = np.tril_indices(size)
+    return _symmetric(weights @ (design[:, j] * design[:, k]), size)
+
+
+def _symmetric(lower_triangle: jax.Array, size: int) -> jax.Array:
     position = np.zeros((size, size), int)
-    position[j, k] = position[k, j] = np.arange(len(j))
-    return (weights @ (design[:, j] * design[:, k]))[position]
+    position[np.tril_indices(size)] = np.arange(len(lower_triangle))
+    return lower_triangle[np.maximum(position, position.T)]
+
+
+def _product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """`left @ right` for a short inner axis. Under `vmap`, `@` would call a library for each tiny matrix."""
+    return (left[:, :, None] * right).sum(axis=1)

@@ -28,14 +28,21 @@ Slopes = dict[int, Any]  # by operand
 Curvatures = dict[tuple[int, int], Any]  # by ordered pair of operands
 
 
-def advance(step: Step, operands: Sequence[Any], value: Any, jets: Sequence[Jet]) -> Jet:
-    """The jet of a step's value, from its operands and their jets."""
+def advance(step: Step, operands: Sequence[Any], jets: Sequence[Jet]) -> tuple[Any, Jet]:
+    """A step's value and its jet, from its operands and theirs."""
+    active = [a for a, jet in enumerate(jets) if jet.first]
+    if step.name == "pow" and 1 in active:
+        value, slopes, curvatures = _power(*operands)
+        return value, _chain(slopes, curvatures, jets)
+    (value,) = step.apply(*operands)
     if step.name == "select_n":
-        return _select(operands[0], jets[1:])
+        return value, _select(operands[0], jets[1:])
     if step.name in ("max", "min"):
-        return _select(takes_first(step.name, *operands), jets[::-1])
-    slopes, curvatures = _partials(step, operands, value, [a for a, jet in enumerate(jets) if jet.first])
+        return value, _select(takes_first(step.name, *operands), jets[::-1])
+    return value, _chain(*_partials(step, operands, value, active), jets)
 
+
+def _chain(slopes: Slopes, curvatures: Curvatures, jets: Sequence[Jet]) -> Jet:
     jet = Jet({}, {})
     for a, slope in slopes.items():
         for j, first in jets[a].first.items():
@@ -82,6 +89,18 @@ def _partials(
         if a >= b:
             curvatures[a, b] = curvatures[b, a] = _differentiate(_differentiate(function, a), b)(*operands)
     return slopes, curvatures
+
+
+def _power(base: Any, exponent: Any) -> tuple[Any, Slopes, Curvatures]:
+    """By one log and one exp, where JAX takes three powers. A base of 0, such as a dose, has slopes of 0."""
+    is_zero = jnp.equal(base, 0)
+    log, inverse = jnp.where(is_zero, 0.0, jnp.log(base)), jnp.where(is_zero, 0.0, jnp.reciprocal(base))
+    at_zero = jnp.where(exponent > 0, 0.0, jnp.where(exponent < 0, jnp.inf, 1.0))
+    value = jnp.where(is_zero, at_zero, jnp.exp(exponent * log))
+    ratio = value * inverse
+    cross = ratio * (1 + exponent * log)
+    curvatures = {(0, 0): exponent * (exponent - 1) * ratio * inverse, (1, 1): value * log * log}
+    return value, {0: exponent * ratio, 1: value * log}, curvatures | {(0, 1): cross, (1, 0): cross}
 
 
 def _differentiate(function: Callable[..., Any], position: int) -> Callable[..., Any]:

@@ -13,7 +13,8 @@ from mlejax.likelihood.derivatives import Expansion, expand
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Layout, Values
 from mlejax.modelling.model import Model
-from mlejax.tracing.program import Program, hoist, static
+from mlejax.tracing.hoisting import hoist
+from mlejax.tracing.program import Program, static
 
 Objective = Callable[[jax.Array], Expansion]
 

@@ -15,6 +15,8 @@ import numpy as np
 T = TypeVar("T")
 U = TypeVar("U")
 
+LANES = "lanes"  # the name of the vectorised axis, where a plan has more than one
+
 # Batches already fill the cores, so splitting each loop across them only adds waiting. Without the tree
 # rewriter and the vector library, XLA fuses each sum with the arithmetic that feeds it.
 _CPU_OPTIONS: dict[str, Any] = {
@@ -38,11 +40,7 @@ class Plan:
         """For data sets of this many numbers. A CPU's block fits its cache, and a GPU's fills it with work."""
         numbers += 4 * parameters**2
         on_cpu = platform() == "cpu"
-        lanes = (
-            min(int(os.environ.get("LANES", 2**13)) // numbers, 128)
-            if on_cpu
-            else min(2**23 // numbers, 2**17)
-        )
+        lanes = min(2**14 // numbers, 128) if on_cpu else min(2**23 // numbers, 2**17)
         lanes = 1 << (max(lanes, 1).bit_length() - 1)
         blocks = max(1, min(32, 2**20 // numbers)) if on_cpu else 4
         if batch_size is not None:
@@ -126,9 +124,9 @@ def _run_blocks(
 ) -> Any:
     @jax.jit  # traced once, for its shapes and for the loop
     def run_block(block: Any) -> Any:
-        if plan.lanes == 1:
+        if plan.lanes == 1:  # a vmap of one is slower, to compile and to run
             return select(kernel(*settings, *shared, *select(block, 0)), None)
-        return jax.vmap(lambda item: kernel(*settings, *shared, *item))(block)
+        return jax.vmap(lambda item: kernel(*settings, *shared, *item), axis_name=LANES)(block)
 
     def block_at(index: Any) -> Any:
         return jax.tree.map(

@@ -8,13 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlejax.likelihood.problem import Problem
-from mlejax.replication.batches import Plan, over_items, overwrite, select
+from mlejax.replication.batches import LANES, Plan, over_items, overwrite, select
 from mlejax.solving.newton import MOST_ITERATIONS
 from mlejax.solving.solve import Outcome, Solution, solve
 from mlejax.solving.starts import CANDIDATES, candidate_starts
 
 SAME_MAXIMUM = 1e-6  # log-likelihoods closer than this belong to one maximum
-_STAGES = (8, 40, MOST_ITERATIONS)
 _ROUNDS = (slice(0, 4), slice(4, 16))  # of candidates, in the order of their likelihoods
 
 
@@ -27,25 +26,25 @@ class Fitter:
     plan: Plan
     solver: str
 
-    def iterate(self, rows: np.ndarray, starts: np.ndarray, maxiter: int) -> Solution:
-        shared = (self.problem, self.responses, np.int64(maxiter))
-        return over_items(_solve, (self.solver, False), self.plan, shared, rows, starts)[0]
+    def solve(self, rows: np.ndarray, starts: np.ndarray, maxiter: int = MOST_ITERATIONS) -> Solution:
+        """Every lane of a block waits for the slowest. So the last few are called off, and run again together."""
+        lanes = self.plan.lanes
+        stragglers = lanes // 8 if len(rows) > lanes else 0
+        shared = (self.problem, self.responses, np.int64(maxiter), np.int64(stragglers))
+        solution, _ = over_items(_solve, (self.solver, False, lanes > 1), self.plan, shared, rows, starts)
+        slow = np.flatnonzero((solution.outcome == Outcome.UNFINISHED) & (solution.iterations < maxiter))
+        return (
+            overwrite(solution, slow, self.solve(rows[slow], starts[slow], maxiter))
+            if len(slow)
+            else solution
+        )
 
     def path(self, start: np.ndarray) -> np.ndarray:
         """The first row's fit as coordinates and log-likelihood for each iteration, padded with NaN."""
-        shared = (self.problem, self.responses, np.int64(MOST_ITERATIONS))
-        return over_items(_solve, (self.solver, True), Plan(1, 1), shared, np.zeros(1, int), start[None])[1][
-            0
-        ]
-
-    def solve(self, rows: np.ndarray, starts: np.ndarray, stages: tuple[int, ...] = _STAGES) -> Solution:
-        """Every lane of a block waits for the slowest. So slow fits are cut short, and run again together."""
-        stages = stages[-1:] if self.plan.lanes == 1 else stages
-        solution = self.iterate(rows, starts, stages[0])
-        slow = np.flatnonzero(solution.outcome == Outcome.UNFINISHED)
-        if len(slow) and stages[1:]:
-            solution = overwrite(solution, slow, self.solve(rows[slow], starts[slow], stages[1:]))
-        return solution
+        shared = (self.problem, self.responses, np.int64(MOST_ITERATIONS), np.int64(0))
+        return over_items(
+            _solve, (self.solver, True, False), Plan(1, 1), shared, np.zeros(1, int), start[None]
+        )[1][0]
 
     def logliks(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         return over_items(_loglik, (), self.plan, (self.problem, self.responses), rows, points)
@@ -72,7 +71,7 @@ class Fitter:
     def _best_of(self, rows: np.ndarray, starts: np.ndarray) -> tuple[Solution, np.ndarray]:
         tries = starts.shape[1]
         starts = np.concatenate(starts)
-        solutions = self.solve(np.repeat(rows, tries), starts, _STAGES[1:])
+        solutions = self.solve(np.repeat(rows, tries), starts)
         # A run that found no maximum may be climbing an infinite spike, so its height counts for nothing.
         is_maximum, loglik = solutions.is_maximum.reshape(-1, tries), solutions.loglik.reshape(-1, tries)
         merit = np.where(is_maximum | ~is_maximum.any(axis=1, keepdims=True), loglik, -np.inf)
@@ -93,13 +92,18 @@ def _ranking(logliks: np.ndarray) -> np.ndarray:
 def _solve(
     solver: str,
     keep_path: bool,
+    in_lanes: bool,
     problem: Problem,
     responses: jax.Array,
     maxiter: jax.Array,
+    stragglers: jax.Array,
     row: jax.Array,
     start: jax.Array,
 ) -> tuple[Solution, jax.Array | None]:
-    return solve(solver, keep_path, problem, maxiter, responses[row], start)
+    def keep_going(running: jax.Array) -> jax.Array:
+        return running & (jax.lax.psum(running.astype(int), LANES) > stragglers) if in_lanes else running
+
+    return solve(solver, keep_path, problem, responses[row], start, maxiter, keep_going)
 
 
 def _loglik(problem: Problem, responses: jax.Array, row: jax.Array, free: jax.Array) -> jax.Array:

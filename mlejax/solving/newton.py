@@ -4,6 +4,7 @@ It reaches a verdict of its own. A small gradient is not enough, because the gra
 the way to infinity. There the Hessian keeps shrinking, while at a true minimum it settles.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -52,6 +53,7 @@ class TrustRegionNewton(IterativeSolver):
     maxiter: ArrayLike = MOST_ITERATIONS
     tol: ArrayLike = 1e-14
     certify: bool = True  # False stops at `tol` without waiting to see the Hessian settle
+    keep_going: Callable[[jax.Array], jax.Array] = jnp.asarray  # may call off a run that is unfinished
     verbose: bool = False
     implicit_diff: bool = False
     implicit_diff_solve: Any = None
@@ -90,7 +92,7 @@ class TrustRegionNewton(IterativeSolver):
         return jax.lax.while_loop(self.is_running, lambda current: self.update(*current), start)
 
     def is_running(self, current: OptStep) -> jax.Array:
-        return ~current.state.stopped & (current.state.iter_num < self.maxiter)
+        return self.keep_going(~current.state.stopped & (current.state.iter_num < self.maxiter))
 
     def update(self, params: jax.Array, state: NewtonState) -> OptStep:
         trial = self.fun(params + state.step)

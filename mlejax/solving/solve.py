@@ -1,5 +1,6 @@
 """One fit from one start, as a pure kernel."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -50,7 +51,13 @@ def choose_solver(solver: str, size: int) -> str:
 
 
 def solve(
-    solver: str, keep_path: bool, problem: Problem, maxiter: jax.Array, response: jax.Array, start: jax.Array
+    solver: str,
+    keep_path: bool,
+    problem: Problem,
+    response: jax.Array,
+    start: jax.Array,
+    maxiter: jax.Array,
+    keep_going: Callable[[jax.Array], jax.Array],
 ) -> tuple[Solution, jax.Array | None]:
     """The solution and, if kept, the path: a row of coordinates and log-likelihood for each iteration.
 
@@ -62,7 +69,9 @@ def solve(
         start, path = _quasi_newton(solver, keep_path, problem, response, start)
         paths.append(path)
 
-    newton = TrustRegionNewton(problem.objective(response), problem.layout.axes, maxiter)
+    newton = TrustRegionNewton(
+        problem.objective(response), problem.layout.axes, maxiter, keep_going=keep_going
+    )
     if keep_path:
 
         def update(carry: tuple[OptStep, jax.Array]) -> tuple[OptStep, jax.Array]:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 _LEAST_PIVOT = 1e-12  # relative to the diagonal; below it an inverse has fewer than four digits
-_MOST_SWEPT = 12  # above this size LAPACK is faster, even one matrix at a time
+_MOST_SWEPT = 6  # above this size LAPACK is faster, even one matrix at a time
 
 
 class Inverse(NamedTuple):
@@ -31,13 +32,12 @@ def _sweep(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The inverse and the pivots, by sweeping each row in turn. Unlike LAPACK, it vectorises."""
     size = len(matrix)
 
-    def sweep(matrix: jax.Array, k: jax.Array) -> tuple[jax.Array, jax.Array]:
-        is_k = jnp.arange(size) == k
-        pivot, row = matrix[k, k], jnp.where(is_k, -1.0, matrix[k])
-        return jnp.where(is_k[:, None] | is_k, 0.0, matrix) - jnp.outer(row / pivot, row), pivot
-
-    swept, pivots = jax.lax.scan(sweep, matrix, jnp.arange(size)) if size else (matrix, jnp.zeros(0))
-    return -swept, pivots
+    pivots = []
+    for k, is_k in enumerate(np.eye(size, dtype=bool)):
+        pivots.append(matrix[k, k])
+        row = jnp.where(is_k, -1.0, matrix[k])
+        matrix = jnp.where(is_k[:, None] | is_k, 0.0, matrix) - jnp.outer(row / pivots[k], row)
+    return -matrix, jnp.array(pivots)
 
 
 def bounded_step(gradient: jax.Array, hessian: jax.Array, scale: jax.Array, radius: jax.Array) -> jax.Array:

@@ -75,7 +75,9 @@ class Graph:
                 reached.update(filter(carries, step.outputs))
         return reached
 
-    def run(self, known: Mapping[int, Any], wanted: Iterable[int]) -> dict[int, Any]:
+    def run(
+        self, known: Mapping[int, Any], wanted: Iterable[int], apply: Callable[..., list[Any]] = Step.apply
+    ) -> dict[int, Any]:
         """The known values, with the wanted ones and all that lie on the way to them."""
         values = {**self.literals, **known}
         missing, steps = set(wanted) - values.keys(), []
@@ -84,5 +86,7 @@ class Graph:
                 steps.append(step)
                 missing.update(slot for slot in step.inputs if slot not in values)
         for step in reversed(steps):
-            values.update(zip(step.outputs, step.apply(*(values[slot] for slot in step.inputs)), strict=True))
+            values.update(
+                zip(step.outputs, apply(step, *(values[slot] for slot in step.inputs)), strict=True)
+            )
         return values

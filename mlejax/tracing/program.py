@@ -35,12 +35,11 @@ class Program:
         slots = self.graph.constants + self.graph.arguments
         return dict(zip(slots, [*self.constants, *jax.tree.leaves(arguments)], strict=True))
 
-    def result(self, known: dict[int, Any]) -> Any:
-        values = self.graph.run(known, self.graph.outputs)
+    def result(self, values: dict[int, Any]) -> Any:
         return jax.tree.unflatten(self.result_tree, [values[slot] for slot in self.graph.outputs])
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.result(self.inputs(*arguments))
+        return self.result(self.graph.run(self.inputs(*arguments), self.graph.outputs))
 
 
 def trace(function: Callable[..., Any], *examples: Any, inline: Collection[str] = ("jit",)) -> Program:
@@ -48,22 +47,3 @@ def trace(function: Callable[..., Any], *examples: Any, inline: Collection[str] 
     jaxpr, result = jax.make_jaxpr(lambda *arguments: function(*arguments), return_shape=True)(*examples)
     graph, constants = read(jaxpr, inline)
     return Program(constants, graph, jax.tree.structure(result))
-
-
-def hoist(function: Callable[[jax.Array], Any], example: Any) -> Callable[[jax.Array], Any]:
-    """The same function, with all that does not depend on its argument computed now, once.
-
-    XLA would repeat `log(x)` and `gammaln(y + 1)` in every iteration of an optimiser. Custom derivative
-    rules are dropped, so differentiate first and hoist afterwards.
-    """
-    program = trace(function, example, inline=("jit", "custom_jvp_call"))
-    graph = program.graph
-    varying = graph.downstream(graph.arguments)
-    invariant = {
-        slot for step in graph.steps if step.outputs and step.outputs[0] in varying for slot in step.inputs
-    }
-    known = graph.run(dict(zip(graph.constants, program.constants, strict=True)), invariant - varying)
-    for step in graph.steps:
-        if step.name == "broadcast_in_dim":  # cheaper to repeat than to read from memory
-            known.pop(step.outputs[0], None)
-    return lambda argument: program.result({**known, graph.arguments[0]: argument})

@@ -58,7 +58,7 @@ def cut(densities: Densities, points: Points) -> Cells:
             pieces.append(_list_integers(densities, which[short], left[short], right[short]))
             which, left, right = which[~short], left[~short], right[~short]
         cells, good = _interpolate(densities, which, left, right)
-        pieces.append(cells.take(good & (cells.mass > 0)))
+        pieces.append(cells.take(good & (cells.mass > _NEGLIGIBLE)))
         which, left, right = which[~good], left[~good], right[~good]
         middle = left + (np.floor if densities.discrete else np.asarray)((right - left) / 2)
         which, left, right = np.tile(which, 2), np.append(left, middle), np.append(middle, right)
