@@ -17,7 +17,8 @@ def print_machine(*packages):
     versions = ", ".join(f"{name} {version(name)}" for name in ("jax", *packages))
     device = jax.devices()[0].device_kind
     print(
-        f"{processor}, {os.cpu_count()} cores, device {device}; Python {platform.python_version()}, {versions}\n"
+        f"{processor}, {os.cpu_count()} cores, device {device}; "
+        f"Python {platform.python_version()}, {versions}\n"
     )
 
 

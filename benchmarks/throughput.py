@@ -87,9 +87,7 @@ def main():
     ratios = ", ".join(
         f"{name} {speedup:.1f}" for name, speedup in zip(options.workloads, speedups, strict=True)
     )
-    print(
-        f"Times faster than the fastest peer: {ratios}; geometric mean {np.exp(np.mean(np.log(speedups))):.1f}"
-    )
+    print(f"Speed against the fastest peer: {ratios}; geometric mean {np.exp(np.mean(np.log(speedups))):.1f}")
 
 
 if __name__ == "__main__":

@@ -21,9 +21,8 @@ print(fit, end="\n\n")
 (intercept,), (squares,), *_ = np.linalg.lstsq(np.ones((n, 1)), x)
 residual_sd = np.sqrt(squares / (n - 1))
 print(f"Least squares: mean {intercept:.4f}, residual standard deviation {residual_sd:.4f}")
-print(
-    f"The sigmas' ratio is {residual_sd / fit.params['sigma']:.6f}, and sqrt(n / (n - 1)) is {np.sqrt(n / (n - 1)):.6f}."
-)
+ratio = residual_sd / fit.params["sigma"]
+print(f"The sigmas' ratio is {ratio:.6f}, and sqrt(n / (n - 1)) is {np.sqrt(n / (n - 1)):.6f}.")
 print(
     "Both start from one sum of squared residuals. Maximum likelihood divides it by n. Least squares\n"
     "divides it by n - 1, since estimating the mean uses up a degree of freedom, and that makes its\n"

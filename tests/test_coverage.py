@@ -160,7 +160,7 @@ def test_replicates_equal_single_fits_of_their_data(start):
 
 def test_auto_start_searches_only_where_maxima_differ():
     assert ml.coverage(GEYSER, GEYSER_TRUTH, n=272, replicates=64, seed=1).start == "truth"
-    small = ml.coverage(GEYSER, GEYSER_TRUTH, n=20, replicates=64, seed=1)
+    small = ml.coverage(GEYSER, GEYSER_TRUTH | {"mu": [60, 70]}, n=20, replicates=64, seed=1)
     assert small.start == "search"
     assert "searched for its start" in str(small)
 

@@ -31,8 +31,8 @@ def explain_bad_start(
     point = listing((f"{name} = {value:.6g}" for name, value in zip(layout.names, scalars, strict=True)), 12)
     if np.isfinite(terms).all():
         return ModelError(
-            f"logpdf is finite at the start ({point}), but its derivatives are not. Look for sqrt, log, a power "
-            "or a division at 0, in either branch of a jnp.where too, and for data at an end of the support. "
+            f"logpdf is finite at the start ({point}), but its derivatives are not. Look for sqrt, log or a "
+            "division at 0, in either branch of a jnp.where too, and for data at an end of the support. "
             "Or try another start."
         )
 
@@ -48,7 +48,8 @@ def explain_bad_start(
         return DataError(
             f"logpdf is {terms[row]} in {rows_named(hopeless)}, at every parameter value that was tried"
             f"{f'. Row {row} has {listing(values)}' if values else ''}. Such data are missing, outside the "
-            "distribution's support, or at an end of it. Correct them, or change the model."
+            "distribution's support, or at an end of it. Correct them. If the support depends on a "
+            "parameter, give a start that covers them."
         )
 
     faulty = ~np.isfinite(terms)
@@ -110,7 +111,7 @@ def looks_like_a_density(fitter: Fitter, solution: Solution) -> list[str]:
             (evaluate(fitter, free + 1e-3 * step)[0] - evaluate(fitter, free - 1e-3 * step)[0]) / 2e-3
             for step in steps
         ]
-        ratios = np.sum(np.square(scores), axis=1) / np.sum(steps @ solution.information * steps, axis=1)
+        ratios = np.sum(np.square(scores), axis=1) / (steps**2 @ solution.curvature)
         if np.all((ratios > 1 / 2) & (ratios < 2)):
             return []
     return [

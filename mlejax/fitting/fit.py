@@ -63,9 +63,9 @@ def fit(
     solution = _keep_signs(fitter, solution, given)
     refuse_a_density(model, bound, fitter, first[0])
 
-    status, messages = diagnose(problem, select(solution, 0))
+    status, messages = diagnose(fitter, select(solution, 0))
     messages += looks_like_a_density(fitter, select(solution, 0))
-    inference = Inference(fitter, _ONLY_ROW, solution, Quantities((), problem.layout))
+    inference = Inference(fitter, solution, Quantities((), problem.layout))
     if messages:
         warnings.warn(" ".join(messages), FitWarning, stacklevel=2)
     return Fit(model, status, tuple(messages), bound, inference, first[0])
@@ -104,7 +104,7 @@ def _sample(problem: Problem, response: np.ndarray) -> np.ndarray:
 
 
 def _keep_signs(fitter: Fitter, solution: Solution, given: np.ndarray) -> Solution:
-    """A sigma that was left real can jump to an equal maximum at -sigma. The start's sign was the one meant."""
+    """A sigma that was left real can jump to an equal maximum at -sigma. The start's sign was meant."""
     is_real = np.array([not axis.logarithmic for axis in fitter.problem.layout.axes], bool)
     for j in np.flatnonzero(is_real & (solution.free[0] * given < 0))[:16]:
         mirrored = solution.free * np.where(np.arange(len(given)) == j, -1, 1)

@@ -10,14 +10,15 @@ import numpy as np
 from mlejax.display.report import Printable, Report, figures, frame, percent
 from mlejax.errors import FitWarning, listing
 from mlejax.inference.intervals import METHODS, Inference, read_method
-from mlejax.inference.profile import Ending
+from mlejax.inference.profile_search import Ending
 from mlejax.inference.wald import critical_value
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_SIDES = ("lower", "upper")
 _ENDINGS = {
-    Ending.EDGE: "The profile stays above the cut-off to the end of the range, which is shown as {}.",
+    Ending.RANGE_END: "The profile stays above the cut-off to the end of the range, which is shown as {}.",
     Ending.FAILED: "The profile could not be followed to {}, so NaN is shown.",
     Ending.BETTER_MAXIMUM: (
         "On the way to {} the profile found a higher likelihood than the fit's, so the fit is only a local "
@@ -44,20 +45,18 @@ class IntervalTable(Printable):
         """For the quantities from position `first` on. Warns of a profile that failed."""
         method, z = read_method("profile" if method is None else method), critical_value(level)
         targets = first + np.arange(len(names))
-        limits, endings = (
-            (part[0] for part in inference.limits(method, z, targets)) if len(names) else np.zeros((2, 0, 2))
-        )
+        limits, endings = (part[0] for part in inference.limits(method, z, targets))
         notes = []
         if not inference.solution.is_maximum[0]:
             notes.append("The fit found no maximum, so there are no intervals.")
         elif method == "profile":
             endings = np.where(endings == Ending.UNFINISHED, Ending.FAILED, endings)
             for ending, note in _ENDINGS.items():
-                if which := [
-                    f"the {('lower', 'upper')[side]} limit of {names[i]}"
-                    for i, side in np.argwhere(endings == ending)
-                ]:
-                    notes.append(note.format(listing(which)))
+                found = np.argwhere(endings == ending)
+                if len(found):
+                    notes.append(
+                        note.format(listing(f"the {_SIDES[side]} limit of {names[i]}" for i, side in found))
+                    )
             if np.isnan(limits).any():
                 warnings.warn(" ".join(notes), FitWarning, stacklevel=3)
         return cls(names, inference.estimates.value[0, targets], limits, method, float(level), notes)

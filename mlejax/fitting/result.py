@@ -19,11 +19,13 @@ from mlejax.fitting.status import Status
 from mlejax.fitting.trace import Trace
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
+from mlejax.inference.wald import covariance
 from mlejax.likelihood.likelihood import differentiate
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Values, label
 from mlejax.modelling.model import Model
+from mlejax.replication.batches import select
 from mlejax.studies.coverage import coverage
 from mlejax.studies.simulate import simulate
 from mlejax.studies.study import CoverageStudy
@@ -60,10 +62,8 @@ class Fit(Printable):
 
     @cached_property
     def cov(self) -> np.ndarray:
-        jacobian, has_error = self._inference.estimates.jacobian[0], np.isfinite(self._table.se)
-        with np.errstate(all="ignore"):
-            cov = jacobian @ self._inference.solution.cov[0] @ jacobian.T
-            return frozen(np.where(has_error[:, None] & has_error, (cov + cov.T) / 2, np.nan))
+        inference = self._inference
+        return frozen(covariance(self._problem, inference.quantities, select(inference.solution, 0)))
 
     @property
     def corr(self) -> np.ndarray:
@@ -116,7 +116,7 @@ class Fit(Printable):
         return Derived(name, self.messages, replace(self._inference, quantities=quantities))
 
     def coverage(self, **options: Any) -> CoverageStudy:
-        """`ml.coverage` at the estimates, with this fit's design and settings, for Wald and profile intervals.
+        """`ml.coverage` at the estimates, with this fit's design, for Wald and profile intervals.
 
         It takes the options of `ml.coverage`. `n` changes the sample size if there are no covariates.
         """
@@ -126,7 +126,11 @@ class Fit(Printable):
             for index in (np.ndindex(value.shape) if np.isnan(value).any() else [()])
             if not np.isnan(value[index]).any()
         }
-        settings = {"methods": ("wald", "profile"), "fixed": fixed, "solver": self._inference.fitter.solver}
+        settings: dict[str, Any] = {
+            "methods": ("wald", "profile"),
+            "fixed": fixed,
+            "solver": self._inference.fitter.solver,
+        }
         return coverage(self.model, self.params, **settings | self._design(options))
 
     def simulate(self, replicates: int = 1, **options: Any) -> list[dict[str, np.ndarray]]:

@@ -2,10 +2,12 @@
 
 from enum import StrEnum
 
+import jax
 import numpy as np
 
 from mlejax.errors import listing
 from mlejax.likelihood.problem import Problem
+from mlejax.replication.fitter import Fitter
 from mlejax.solving.solve import Outcome, Solution
 
 
@@ -15,14 +17,14 @@ class Status(StrEnum):
     NOT_CONVERGED = "not_converged"
 
 
-def diagnose(problem: Problem, solution: Solution) -> tuple[Status, list[str]]:
-    owners = problem.layout.owners
+def diagnose(fitter: Fitter, solution: Solution) -> tuple[Status, list[str]]:
+    owners = fitter.problem.layout.owners
     if solution.outcome == Outcome.INTERIOR:
         return Status.OK, []
     if solution.outcome == Outcome.BOUNDARY:
         return Status.BOUNDARY, [
-            f"The maximum is on the boundary: {listing(owners(solution.pinned))} reached an end of its domain. "
-            "There is no standard error there, and the other parameters' errors hold it there. "
+            f"The maximum is on the boundary: {listing(owners(solution.pinned))} reached an end of its "
+            "domain. There is no standard error there, and the other parameters' errors hold it there. "
             "Use fit.confint() for profile intervals, and fit.coverage() to see how well they do."
         ]
     cause = (
@@ -31,22 +33,29 @@ def diagnose(problem: Problem, solution: Solution) -> tuple[Status, list[str]]:
         else "the optimiser stopped where the log-likelihood has no regular peak"
     )
     return Status.NOT_CONVERGED, [
-        f"No maximum was found: {cause}. The trouble is in {listing(owners(_suspects(solution)))}, which may "
-        "be running off to infinity, not be identified by the data, or sit at a kink or an edge of the support. "
-        "The values shown are not estimates. Check that the function is a log-likelihood and not its negative, "
-        "and that each parameter has its domain; then try another start, or hold a parameter with fixed=."
+        f"No maximum was found: {cause}. The trouble is in {listing(owners(_suspects(fitter, solution)))}, "
+        "which may be running off to infinity, not be identified by the data, or sit at a kink or an edge of "
+        "the support. The values shown are not estimates. Check that the function is a log-likelihood and "
+        "not its negative, and that each parameter has its domain; then try another start, or hold a "
+        "parameter with fixed=."
     ]
 
 
-def _suspects(solution: Solution) -> np.ndarray:
+def _suspects(fitter: Fitter, solution: Solution) -> np.ndarray:
     """The coordinates along which the log-likelihood is flat, curves the wrong way, or still slopes."""
-    curvature = np.diag(solution.information)
+    curvature = solution.curvature
+    information = np.asarray(_information(fitter.problem, fitter.responses, solution.free))
     scale = np.sqrt(np.where(curvature == 0, 1.0, np.abs(curvature)))
     with np.errstate(over="ignore", invalid="ignore"):
-        eigenvalues, directions = np.linalg.eigh(np.nan_to_num(solution.information / scale / scale[:, None]))
+        eigenvalues, directions = np.linalg.eigh(np.nan_to_num(information / scale / scale[:, None]))
         slope = np.abs(solution.score) / scale
     suspects = (np.abs(directions[:, eigenvalues < 1e-8]) > 0.1).any(axis=1) | (slope > 1e-3)
     if not suspects.any():  # on the way to infinity, Newton's next step stays long as its gain vanishes
         move = np.abs(solution.cov @ solution.score) / np.maximum(np.abs(solution.free), 1e-300)
         suspects = move >= 0.1 * move.max()
     return suspects & ~solution.pinned if (suspects & ~solution.pinned).any() else np.ones(len(scale), bool)
+
+
+@jax.jit
+def _information(problem: Problem, responses: jax.Array, free: jax.Array) -> jax.Array:
+    return problem.objective(responses[0])(free).hessian

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import jax
 import numpy as np
 
 from mlejax.errors import listing, suggestion
-from mlejax.inference.profile import MOST_POINTS, Ending, Limits, profile_limits
+from mlejax.inference.profile import Limits, profile_limit
+from mlejax.inference.profile_search import MOST_ITERATIONS, Ending
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.wald import Estimates, estimate, wald_limits
 from mlejax.replication.batches import over_items, overwrite, select
@@ -14,7 +16,7 @@ from mlejax.replication.fitter import Fitter
 from mlejax.solving.solve import Solution
 
 METHODS = {"wald": "Wald", "profile": "profile"}  # and their names in prose
-_POINTS_AT_FIRST = 6
+_BUDGETS = (6, 20, 80, MOST_ITERATIONS)
 
 
 def read_method(method: object) -> str:
@@ -28,10 +30,9 @@ def read_method(method: object) -> str:
 
 @dataclass(frozen=True)
 class Inference:
-    """Results are NumPy arrays, with a first axis for the rows and a second for the quantities."""
+    """Results are NumPy arrays, with one axis for the solutions and the next for the quantities."""
 
     fitter: Fitter
-    rows: np.ndarray
     solution: Solution
     quantities: Quantities
 
@@ -45,24 +46,25 @@ class Inference:
         if method == "wald":
             value = wald_limits(self.estimates.value[:, targets], self.estimates.se[:, targets], z)
             return Limits(value, np.where(np.isnan(value), Ending.FAILED, Ending.CROSSED))
-        # As with fits, the slow ones are cut short and run again together.
-        alone = self.fitter.plan.lanes == 1
-        limits = self._profile(slice(None), z, targets, MOST_POINTS if alone else _POINTS_AT_FIRST)
-        slow = np.flatnonzero((limits.ending == Ending.UNFINISHED).any(axis=(1, 2)))
-        if len(slow) and not alone:
-            limits = overwrite(limits, slow, self._profile(slow, z, targets, MOST_POINTS))
-        return limits
+        return self._profile(z, targets)
 
-    def _profile(self, which: np.ndarray | slice, z: float, targets: np.ndarray, most_points: int) -> Limits:
-        fitter = self.fitter
-        shared = (
-            fitter.problem,
-            self.quantities,
-            targets,
-            np.float64(z),
-            np.int64(most_points),
-            fitter.responses,
-        )
-        return over_items(
-            profile_limits, (), fitter.plan, shared, self.rows[which], select(self.solution, which)
-        )
+    def _profile(self, z: float, targets: np.ndarray) -> Limits:
+        """As with fits, the slow searches are cut short and run again together."""
+        fitter, count = self.fitter, len(self.solution.outcome)
+        tasks = [part.ravel() for part in np.meshgrid(np.arange(count), targets, [-1.0, 1.0], indexing="ij")]
+        solutions = jax.device_put(select(self.solution, np.arange(len(fitter.responses)) % count))
+        limits = Limits(np.full(len(tasks[0]), np.nan), np.full(len(tasks[0]), Ending.UNFINISHED))
+        for budget in _BUDGETS if fitter.plan.lanes > 1 else _BUDGETS[-1:]:
+            if len(left := np.flatnonzero(limits.ending == Ending.UNFINISHED)):
+                shared = (
+                    fitter.problem,
+                    self.quantities,
+                    fitter.responses,
+                    solutions,
+                    np.float64(z),
+                    np.int64(budget),
+                )
+                limits = overwrite(
+                    limits, left, over_items(profile_limit, (), fitter.plan, shared, *select(tasks, left))
+                )
+        return Limits(*(part.reshape(count, len(targets), 2) for part in limits))

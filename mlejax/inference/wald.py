@@ -11,12 +11,12 @@ import numpy as np
 from mlejax.inference.quantities import Quantities
 from mlejax.likelihood.problem import Problem
 from mlejax.solving.solve import Solution
+from mlejax.tracing.program import Array
 
 
 class Estimates(NamedTuple):
-    value: jax.Array
-    se: jax.Array
-    jacobian: jax.Array  # in the free coordinates, with zeros for those that are pinned
+    value: Array
+    se: Array
 
 
 def critical_value(level: float) -> float:
@@ -32,18 +32,32 @@ def at_the_edge(solution: Solution) -> jax.Array:
 
 
 def estimate(problem: Problem, quantities: Quantities, solution: Solution) -> Estimates:
-    """At a boundary, the other parameters' standard errors hold the pinned one there."""
+    value, jacobian = _linearise(problem, quantities, solution)
+    return Estimates(value, jnp.sqrt(jnp.sum((jacobian @ solution.cov) * jacobian, axis=1)))
+
+
+@jax.jit
+def covariance(problem: Problem, quantities: Quantities, solution: Solution) -> jax.Array:
+    _, jacobian = _linearise(problem, quantities, solution)
+    product = jacobian @ solution.cov @ jacobian.T
+    return (product + product.T) / 2
+
+
+def _linearise(problem: Problem, quantities: Quantities, solution: Solution) -> tuple[jax.Array, jax.Array]:
+    """The values and their Jacobian, whose row is NaN where a standard error has no meaning.
+
+    At a boundary, the other parameters' standard errors hold the pinned one there.
+    """
     pinned = solution.pinned
     jacobian = jax.jacfwd(lambda free: quantities(problem, free))(solution.free)
     value = quantities(problem, at_the_edge(solution))
-    is_derived = np.arange(len(value)) >= len(quantities.layout.names)
     lower, upper = quantities.bounds.T
+    is_at_its_end = pinned.any() & ((value == lower) | (value == upper))
     # A derived quantity that moves with a pinned parameter would look more certain than it is.
-    moves_with_pinned = ((jacobian != 0) & pinned).any(axis=1)
-    jacobian = jnp.where(pinned, 0.0, jacobian)
-    no_error = (is_derived & moves_with_pinned) | (pinned.any() & ((value == lower) | (value == upper)))
-    variance = jnp.sum((jacobian @ solution.cov) * jacobian, axis=1)
-    return Estimates(value, jnp.where(solution.is_maximum & ~no_error, jnp.sqrt(variance), jnp.nan), jacobian)
+    is_derived = np.arange(len(value)) >= len(quantities.layout.names)
+    leans_on_an_end = is_derived & ((jacobian != 0) & pinned).any(axis=1)
+    has_error = solution.is_maximum & ~is_at_its_end & ~leans_on_an_end
+    return value, jnp.where(has_error[:, None], jnp.where(pinned, 0.0, jacobian), jnp.nan)
 
 
 def wald_limits(value: np.ndarray, se: np.ndarray, z: float) -> np.ndarray:

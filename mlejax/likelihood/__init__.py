@@ -1,1 +1,1 @@
-"""A model and its data as a smooth function of free coordinates. The only layer that differentiates a density."""
+"""A model and its data as a smooth function. The only layer that differentiates a density."""

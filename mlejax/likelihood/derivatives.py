@@ -18,18 +18,19 @@ import numpy as np
 
 from mlejax.errors import ModelError
 from mlejax.likelihood.jets import CONSTANT, Jet, advance
+from mlejax.modelling.domains import symmetric
 from mlejax.modelling.layout import Values
 from mlejax.tracing.graph import Graph, Step
-from mlejax.tracing.program import Program
+from mlejax.tracing.program import Array, Program
 
 _MOST_CHANNELS = 12  # the jets' compile time grows with the square of this
 _MOST_PRODUCTS = 2**18  # entries in a table of products of columns that still fits the cache
 
 
 class Expansion(NamedTuple):
-    value: jax.Array
-    gradient: jax.Array
-    hessian: jax.Array
+    value: Array
+    gradient: Array
+    hessian: Array
 
 
 def expand(
@@ -100,14 +101,14 @@ def _expand(
             sums = [
                 total(second(group[j], group[k])) for j, k in zip(*np.tril_indices(len(group)), strict=True)
             ]
-            hessian += _product(left.T, _product(_symmetric(jnp.array(sums), len(group)), left))
+            hessian += _product(left.T, _product(symmetric(jnp.array(sums), len(group)), left))
             continue
         if (weights := second(group[0], group[0])) is not None:
             hessian += _weighted_square(left, per_row(weights))
         for right, other in zip(jacobians[:i], groups, strict=False):
-            terms = [second(group[0], b) for b in other]
-            if any(term is not None for term in terms):
-                weights = jnp.stack([per_row(0.0 if term is None else term) for term in terms], axis=-1)
+            mixed = [second(group[0], b) for b in other]
+            if any(term is not None for term in mixed):
+                weights = jnp.stack([per_row(0.0 if term is None else term) for term in mixed], axis=-1)
                 cross = (left.T @ weights) @ right if other is scalars else left.T @ (weights * right)
                 hessian += cross + cross.T
     return Expansion(jnp.sum(terms), gradient, hessian)
@@ -136,13 +137,7 @@ def _weighted_square(design: jax.Array, weights: jax.Array) -> jax.Array:
     if rows * size * size > 2 * _MOST_PRODUCTS:
         return design.T @ (weights[:, None] * design)
     j, k = np.tril_indices(size)
-    return _symmetric(weights @ (design[:, j] * design[:, k]), size)
-
-
-def _symmetric(lower_triangle: jax.Array, size: int) -> jax.Array:
-    position = np.zeros((size, size), int)
-    position[np.tril_indices(size)] = np.arange(len(lower_triangle))
-    return lower_triangle[np.maximum(position, position.T)]
+    return symmetric(weights @ (design[:, j] * design[:, k]), size)
 
 
 def _product(left: jax.Array, right: jax.Array) -> jax.Array:

@@ -33,8 +33,14 @@ class Problem:
     @classmethod
     def of(cls, model: Model, data: Data, fixed: Values) -> "Problem":
         covariates = {name: values for name, values in data.columns.items() if name != model.response}
-        arrays = jax.device_put((covariates, fixed))
-        return cls(trace_density(model, data), *arrays, Layout.of(model.params, fixed), model.response)
+        layout = Layout.of(model.params, fixed)
+        return cls(
+            trace_density(model, data),
+            jax.device_put(covariates),
+            jax.device_put(fixed),
+            layout,
+            model.response,
+        )
 
     def params(self, free: jax.Array) -> Values:
         return self.layout.params(free, self.fixed)

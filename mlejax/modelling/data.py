@@ -86,8 +86,8 @@ def _table(data: Any, required: list[str]) -> Mapping[Any, Any]:
             raise DataError(f"The table cannot be read: {error}") from None
     if len(required) != 1:
         raise DataError(
-            f"A bare array can fill one data argument, but the model needs {listing(map(repr, required)) or 'none'}. "
-            "Pass a table, or a mapping from names to columns."
+            "A bare array can fill one data argument, but the model needs "
+            f"{listing(map(repr, required)) or 'none'}. Pass a table, or a mapping from names to columns."
         )
     return {required[0]: data}
 

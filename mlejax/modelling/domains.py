@@ -43,7 +43,7 @@ class Domain(ABC):
         """Free coordinates, which are infinite at the domain's edge."""
 
     @abstractmethod
-    def contains(self, value: np.ndarray) -> np.ndarray:
+    def contains(self, value: Any) -> Any:
         """Membership, counting the edge in."""
 
     @abstractmethod
@@ -106,7 +106,8 @@ class Interval(Domain):
         below, above = self._ends
         if not (below or above):
             return value
-        return (np.log(value - self.lower) if below else 0) - (np.log(self.upper - value) if above else 0)
+        from_lower = np.log(value - self.lower) if below else np.zeros(value.shape)
+        return from_lower - np.log(self.upper - value) if above else from_lower
 
     def contains(self, value: Any) -> Any:
         return (self.lower <= value) & (value <= self.upper)
@@ -144,7 +145,7 @@ class Ordered(Domain):
     def unconstrain(self, value: np.ndarray) -> np.ndarray:
         return np.concatenate([value[..., :1], np.log(np.diff(value))], axis=-1)
 
-    def contains(self, value: np.ndarray) -> np.ndarray:
+    def contains(self, value: Any) -> Any:
         return (np.diff(value) >= 0).all(axis=-1)
 
     def guess(self, location: np.ndarray, scale: np.ndarray, fraction: np.ndarray) -> np.ndarray:
@@ -176,7 +177,7 @@ class Simplex(Domain):
         after = np.cumsum(value[..., :0:-1], axis=-1)[..., ::-1]
         return np.where(value[..., :-1] == after, 0.0, np.log(value[..., :-1]) - np.log(after))
 
-    def contains(self, value: np.ndarray) -> np.ndarray:
+    def contains(self, value: Any) -> Any:
         return (value >= 0).all(axis=-1) & (np.abs(value.sum(axis=-1) - 1) < 1e-8)
 
     def guess(self, location: np.ndarray, scale: np.ndarray, fraction: np.ndarray) -> np.ndarray:
@@ -211,9 +212,7 @@ class Covariance(Domain):
         return value[np.tril_indices(self.shape[0])]
 
     def from_scalars(self, scalars: Any) -> Any:
-        position = np.zeros(self.shape, int)
-        position[np.tril_indices(self.shape[0])] = np.arange(len(self.indices))
-        return scalars[np.maximum(position, position.T)]
+        return symmetric(scalars, self.shape[0])
 
     def constrain(self, free: jax.Array) -> jax.Array:
         triangle = self.from_scalars(free)
@@ -227,7 +226,7 @@ class Covariance(Domain):
             entries = np.zeros((*value.shape[:-2], len(self.indices)))
         return np.where(self._on_diagonal, np.log(entries), entries)
 
-    def contains(self, value: np.ndarray) -> np.ndarray:
+    def contains(self, value: Any) -> Any:
         rounding = 1e-12 * np.abs(value).max(axis=(-2, -1))
         symmetric = np.abs(value - np.swapaxes(value, -2, -1)).max(axis=(-2, -1)) <= rounding
         return symmetric & (np.linalg.eigvalsh(value)[..., 0] >= -rounding)
@@ -249,6 +248,13 @@ class Integers:
 
     def contains(self, value: Any) -> Any:
         return (self.lower <= value) & (value <= self.upper) & (value == value.round())
+
+
+def symmetric(lower_triangle: Any, size: int) -> Any:
+    """The matrix whose lower triangle, row by row, lies along the first axis."""
+    position = np.zeros((size, size), int)
+    position[np.tril_indices(size)] = np.arange(len(lower_triangle))
+    return lower_triangle[np.maximum(position, position.T)]
 
 
 def real(*shape: int) -> Interval:
@@ -304,7 +310,7 @@ def _ends(lower: Any, upper: Any) -> tuple[float, float]:
 def _length(length: object, least: int) -> int:
     if not isinstance(length, Integral) or int(length) < least:
         raise ModelError(
-            f"A domain's shape is made of whole numbers of at least {least}, as in ml.real(3, 2), not {length!r}."
+            f"A shape is made of whole numbers of at least {least}, as in ml.real(3, 2), not {length!r}."
         )
     return int(length)
 

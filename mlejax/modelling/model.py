@@ -86,7 +86,7 @@ class Model:
         response = self.response or next((name for name in data if name not in signature.optional), None)
         if response is not None and response not in data:
             raise ModelError(
-                f"response={response!r} is not a data argument of logpdf, which has {listing(data) or 'none'}."
+                f"response={response!r} is not a data argument; logpdf has {listing(data) or 'none'}."
             )
         if self.support is not None and not isinstance(self.support, Domain | Integers):
             raise ModelError(

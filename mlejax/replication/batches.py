@@ -37,12 +37,12 @@ class Plan:
 
     @classmethod
     def for_replicates(cls, numbers: int, parameters: int, batch_size: int | None = None) -> "Plan":
-        """For data sets of this many numbers. A CPU's block fits its cache, and a GPU's fills it with work."""
+        """For data sets of this many numbers. A block fits a CPU's cache, or keeps a GPU busy."""
         numbers += 4 * parameters**2
         on_cpu = platform() == "cpu"
-        lanes = min(2**14 // numbers, 128) if on_cpu else min(2**23 // numbers, 2**17)
+        lanes = min(2**14 // numbers, 128) if on_cpu else min(2**22 // numbers, 2**15)
         lanes = 1 << (max(lanes, 1).bit_length() - 1)
-        blocks = max(1, min(32, 2**20 // numbers)) if on_cpu else 4
+        blocks = max(1, min(32, 2**20 // numbers)) if on_cpu else max(1, min(4, 2**26 // numbers))
         if batch_size is not None:
             lanes = min(lanes, batch_size)
             blocks = min(blocks, batch_size // lanes)
@@ -51,7 +51,7 @@ class Plan:
 
 def platform() -> str:
     """Where computations go, which `jax.default_device` can change."""
-    device = jax.config.jax_default_device
+    device = jax.default_device.value
     return getattr(device, "platform", device) or jax.default_backend()
 
 
@@ -62,13 +62,15 @@ def over_items(
     shared: tuple[Any, ...],
     *items: Any,
 ) -> Any:
-    """`kernel(*settings, *shared, *item)` for each item, as NumPy arrays. Any count shares one compilation."""
+    """`kernel(*settings, *shared, *item)` for each item, as NumPy arrays. All counts share a compilation."""
     count = len(jax.tree.leaves(items)[0])
     parts = []
     for first in range(0, count, plan.capacity):
         used = min(plan.capacity, count - first)
         # Spare lanes repeat real items, so that they finish no later.
-        positions = first + np.arange(plan.capacity) % used
+        positions = (
+            slice(first, first + used) if used == plan.capacity else first + np.arange(plan.capacity) % used
+        )
         results = run_batch(kernel, settings, plan, shared, used, *select(items, positions))
         parts.append(select(jax.device_get(results), slice(used)))
     return parts[0] if len(parts) == 1 else jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
@@ -82,7 +84,7 @@ def run_batch(
     used: int,
     *items: Any,
 ) -> Any:
-    """One call on `plan.capacity` items. Blocks beyond the first `used` are skipped. Results stay on the device."""
+    """One call on `plan.capacity` items, of which `used` matter. Results stay on the device."""
     return _compiled(platform())(kernel, settings, plan, shared, np.int32(-(-used // plan.lanes)), items)
 
 
@@ -148,7 +150,7 @@ def in_parallel(function: Callable[[T], U], tasks: Iterable[T]) -> Iterator[U]:
     """Results in order, from a thread for each core. Only a few tasks are under way, so memory is bounded."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = cores if platform() == "cpu" else min(cores, 4)
-    device = jax.config.jax_default_device  # a setting of this thread alone
+    device = jax.default_device.value  # a setting of this thread alone
 
     def work(task: T) -> U:
         with jax.default_device(device):

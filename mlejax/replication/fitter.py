@@ -9,7 +9,7 @@ import numpy as np
 
 from mlejax.likelihood.problem import Problem
 from mlejax.replication.batches import LANES, Plan, over_items, overwrite, select
-from mlejax.solving.newton import MOST_ITERATIONS
+from mlejax.solving.newton import MOST_ITERATIONS, Haste
 from mlejax.solving.solve import Outcome, Solution, solve
 from mlejax.solving.starts import CANDIDATES, candidate_starts
 
@@ -26,25 +26,31 @@ class Fitter:
     plan: Plan
     solver: str
 
-    def solve(self, rows: np.ndarray, starts: np.ndarray, maxiter: int = MOST_ITERATIONS) -> Solution:
-        """Every lane of a block waits for the slowest. So the last few are called off, and run again together."""
+    def solve(
+        self, rows: np.ndarray, starts: np.ndarray, maxiter: int = MOST_ITERATIONS, plain_first: bool = True
+    ) -> Solution:
+        """Easy fits pay for no hard one: those that need the trust region, and the last few of a block, are
+        called off and run again together. A fit takes the same steps whichever pass finishes it.
+        """
         lanes = self.plan.lanes
-        stragglers = lanes // 8 if len(rows) > lanes else 0
-        shared = (self.problem, self.responses, np.int64(maxiter), np.int64(stragglers))
+        crowded = 1 < lanes < len(rows)
+        limits = np.array([maxiter, lanes // 8 * crowded, plain_first and crowded])
+        shared = (self.problem, self.responses, limits)
         solution, _ = over_items(_solve, (self.solver, False, lanes > 1), self.plan, shared, rows, starts)
-        slow = np.flatnonzero((solution.outcome == Outcome.UNFINISHED) & (solution.iterations < maxiter))
-        return (
-            overwrite(solution, slow, self.solve(rows[slow], starts[slow], maxiter))
-            if len(slow)
-            else solution
-        )
+        hard = np.flatnonzero((solution.outcome == Outcome.UNFINISHED) & (solution.iterations < maxiter))
+        if len(hard):
+            solution = overwrite(
+                solution, hard, self.solve(rows[hard], starts[hard], maxiter, plain_first=False)
+            )
+        return solution
 
     def path(self, start: np.ndarray) -> np.ndarray:
         """The first row's fit as coordinates and log-likelihood for each iteration, padded with NaN."""
-        shared = (self.problem, self.responses, np.int64(MOST_ITERATIONS), np.int64(0))
-        return over_items(
+        shared = (self.problem, self.responses, np.array([MOST_ITERATIONS, 0, 0]))
+        _, paths = over_items(
             _solve, (self.solver, True, False), Plan(1, 1), shared, np.zeros(1, int), start[None]
-        )[1][0]
+        )
+        return paths[0]
 
     def logliks(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         return over_items(_loglik, (), self.plan, (self.problem, self.responses), rows, points)
@@ -95,15 +101,18 @@ def _solve(
     in_lanes: bool,
     problem: Problem,
     responses: jax.Array,
-    maxiter: jax.Array,
-    stragglers: jax.Array,
+    limits: jax.Array,
     row: jax.Array,
     start: jax.Array,
 ) -> tuple[Solution, jax.Array | None]:
+    maxiter, stragglers, plain_only = limits
+
     def keep_going(running: jax.Array) -> jax.Array:
         return running & (jax.lax.psum(running.astype(int), LANES) > stragglers) if in_lanes else running
 
-    return solve(solver, keep_path, problem, responses[row], start, maxiter, keep_going)
+    return solve(
+        solver, keep_path, problem, responses[row], start, maxiter, Haste(plain_only > 0, keep_going)
+    )
 
 
 def _loglik(problem: Problem, responses: jax.Array, row: jax.Array, free: jax.Array) -> jax.Array:

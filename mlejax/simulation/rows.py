@@ -52,9 +52,8 @@ class RowDensities:
         lower, upper = self.support.lower, self.support.upper
         near = [landmarks[0], landmarks[0] * 1.01, usual, -usual, lower + usual, upper - usual]
         values = np.unique(self.densities(np.zeros(self.rows, int)).snap(np.concatenate(near)))
-        return np.broadcast_to(
-            values[np.abs(values) < 1e15, None], (np.count_nonzero(np.abs(values) < 1e15), self.rows)
-        )
+        values = values[np.abs(values) < 1e15]
+        return np.broadcast_to(values[:, None], (len(values), self.rows))
 
     def classes(self, probe_terms: np.ndarray) -> np.ndarray:
         """A number for each row, shared by rows that have one density."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from mlejax.errors import DataError, ModelError
@@ -131,7 +130,7 @@ def _table(model: Model, problem: Problem, rows: int, truth: Values) -> Quantile
         table = tabulate(densities.densities(classes), landmarks[examples], classes)
     except TooManyCellsError:
         raise ModelError(
-            f"Simulating these rows from the density needs a table of over {MOST_CELLS:,} cells. {_GIVE_A_SAMPLER}"
+            f"The density's table would have over {MOST_CELLS:,} cells. {_GIVE_A_SAMPLER}"
         ) from None
     except NotNormalisedError as error:
         raise ModelError(

@@ -15,8 +15,8 @@ def given_start(model: Model, layout: Layout, data: Data, start: Any = None) -> 
     free = layout.free(read_values(model.params, start, "start"))
     if np.isinf(free).any():
         raise ModelError(
-            f"start puts {listing(layout.owners(np.isinf(free)))} on the edge of its domain. Start inside the "
-            "domain, or hold the value there with fixed=."
+            f"start puts {listing(layout.owners(np.isinf(free)))} on the edge of its domain. Start inside "
+            "the domain, or hold the value there with fixed=."
         )
     if model.start is None or not np.isnan(free).any():
         return free

@@ -5,7 +5,7 @@ the way to infinity. There the Hessian keeps shrinking, while at a true minimum 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -16,8 +16,10 @@ from jax.typing import ArrayLike
 from mlejax.likelihood.derivatives import Expansion
 from mlejax.likelihood.problem import Objective
 from mlejax.modelling.domains import Axis
+from mlejax.solving.control import choose, only_if
 from mlejax.solving.jaxopt_api import IterativeSolver, OptStep
-from mlejax.solving.steps import bounded_step, invert, only_if
+from mlejax.solving.steps import bounded_step, invert
+from mlejax.tracing.program import Array
 
 MOST_ITERATIONS = 1000
 _NEGLIGIBLE_GAIN = 1e-9  # in the log-likelihood
@@ -26,22 +28,28 @@ _LONGEST_LOG_STEP = 4.0
 _EPS = float(np.finfo(float).eps)
 
 
+class Haste(NamedTuple):
+    """Under `vmap` every lane pays for the hardest. These call a hard run off, to be done again apart."""
+
+    plain_only: ArrayLike = False
+    keep_going: Callable[[jax.Array], jax.Array] = jnp.asarray  # given whether this lane is still running
+
+
 class NewtonState(NamedTuple):
-    iter_num: jax.Array
-    error: (
-        jax.Array
-    )  # g'H⁻¹g, the squared distance to the minimum in standard errors; inf if H is not definite
+    iter_num: Array
+    error: Array  # g'H⁻¹g, the squared distance left in standard errors; inf unless H is definite
     here: Expansion  # at the best point so far
-    inverse: jax.Array  # of the Hessian
-    log_determinant: jax.Array
-    pinned: jax.Array  # coordinates held at an end of their domain
-    step: jax.Array  # to try next
-    gain: jax.Array  # that the quadratic model expects of it
-    scale: jax.Array
-    radius: jax.Array
-    idle: jax.Array  # steps in a row of negligible gain
-    converged: jax.Array
-    stopped: jax.Array
+    inverse: Array  # of the Hessian
+    log_determinant: Array
+    pinned: Array  # coordinates held at an end of their domain
+    step: Array  # to try next
+    gain: Array  # that the quadratic model expects of it
+    scale: Array
+    radius: Array
+    idle: Array  # steps in a row of negligible gain
+    converged: Array
+    stopped: Array
+    deferred: Array  # it needed the trust region, and was told to take plain steps only
 
 
 @dataclass(eq=False)
@@ -53,7 +61,7 @@ class TrustRegionNewton(IterativeSolver):
     maxiter: ArrayLike = MOST_ITERATIONS
     tol: ArrayLike = 1e-14
     certify: bool = True  # False stops at `tol` without waiting to see the Hessian settle
-    keep_going: Callable[[jax.Array], jax.Array] = jnp.asarray  # may call off a run that is unfinished
+    haste: Haste = field(default_factory=Haste)
     verbose: bool = False
     implicit_diff: bool = False
     implicit_diff_solve: Any = None
@@ -83,6 +91,7 @@ class TrustRegionNewton(IterativeSolver):
             idle=0,
             converged=False,
             stopped=False,
+            deferred=False,
         )
         return jax.tree.map(np.asarray, state)
 
@@ -92,18 +101,22 @@ class TrustRegionNewton(IterativeSolver):
         return jax.lax.while_loop(self.is_running, lambda current: self.update(*current), start)
 
     def is_running(self, current: OptStep) -> jax.Array:
-        return self.keep_going(~current.state.stopped & (current.state.iter_num < self.maxiter))
+        state = current.state
+        return self.haste.keep_going(~state.stopped & ~state.deferred & (state.iter_num < self.maxiter))
 
     def update(self, params: jax.Array, state: NewtonState) -> OptStep:
         trial = self.fun(params + state.step)
         accepted, radius = self._judge(state, trial)
         params = jnp.where(accepted, params + state.step, params)
-        here = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), trial, state.here)
+        here = choose(accepted, trial, state.here)
         scale = jnp.maximum(state.scale, jnp.sqrt(jnp.abs(jnp.diag(here.hessian))))
 
-        pinned = self._at_an_end(here)
+        # A coordinate at an end is parted from the others, and either stays there or takes a long step back.
+        pinned, returning = self._at_an_end(here)
+        is_apart = pinned | returning
         gradient = jnp.where(pinned, 0.0, here.gradient)
-        hessian = jnp.where((pinned[:, None] | pinned) & ~np.eye(len(pinned), dtype=bool), 0.0, here.hessian)
+        diagonal = jnp.where(returning, jnp.abs(gradient) / _LONGEST_LOG_STEP, jnp.diag(here.hessian))
+        hessian = jnp.where(is_apart[:, None] | is_apart, jnp.diag(diagonal), here.hessian)
         inverse, log_determinant, definite = invert(hessian)
         newton = -(inverse * gradient).sum(axis=1)
         # Data near 1e9 leave a distance that no float can close.
@@ -112,13 +125,20 @@ class TrustRegionNewton(IterativeSolver):
             definite, jnp.minimum(-jnp.sum(gradient * newton), _quadratic(hessian, resolvable)), jnp.inf
         )
 
-        step, radius = self._propose(gradient, hessian, jnp.where(definite, newton, jnp.nan), scale, radius)
+        step, radius, deferred = self._propose(
+            gradient, hessian, jnp.where(definite, newton, jnp.nan), scale, radius
+        )
         step = jnp.where(pinned, 0.0, step)
         gain = -jnp.sum(gradient * step) - _quadratic(hessian, step) / 2
-        idle = jnp.where(jnp.where(definite, error, gain / 1e-4) > _NEGLIGIBLE_GAIN, 0, state.idle + 1)
+        is_gaining = jnp.where(definite, error > _NEGLIGIBLE_GAIN, gain > 1e-13) | (
+            returning.any() & accepted
+        )
+        idle = jnp.where(is_gaining, 0, state.idle + 1)
 
         settled = (jnp.abs(log_determinant - state.log_determinant) < 0.01) | (not self.certify)
-        converged = definite & settled & accepted & ((error <= self.tol) | (idle >= _PATIENCE))
+        converged = (
+            definite & settled & accepted & ~returning.any() & ((error <= self.tol) | (idle >= _PATIENCE))
+        )
         stuck = ~accepted & ~(gain > 1e-18)
         state = NewtonState(
             state.iter_num + 1,
@@ -133,7 +153,8 @@ class TrustRegionNewton(IterativeSolver):
             radius,
             idle,
             converged,
-            stopped=converged | stuck | (idle >= _PATIENCE),
+            stopped=~deferred & (converged | stuck | (idle >= _PATIENCE)),
+            deferred=deferred,
         )
         return OptStep(params, state)
 
@@ -156,29 +177,35 @@ class TrustRegionNewton(IterativeSolver):
         radius = jnp.where(ratio > 0.75, jnp.maximum(state.radius, 3 * length), state.radius)
         return ratio > 0.01, jnp.where(ratio < 0.25, length / 4, radius)
 
-    def _at_an_end(self, here: Expansion) -> jax.Array:
-        """Coordinates that slope towards an end of their domain, with nothing left to gain by going on.
+    def _at_an_end(self, here: Expansion) -> tuple[jax.Array, jax.Array]:
+        """Coordinates so near an end that reaching it changes nothing: those sloping to it, and away from it.
 
-        Near an end the objective is a constant plus c exp(-k |x|). Its slope is then k times the gain that
-        is left, and 1/k times its curvature.
+        Near an end the objective is a constant plus c exp(-k |x|), where k is 1, or 2 for a standard
+        deviation. Its slope is k times its distance from that constant, and its curvature k times its slope.
         """
         slope, curvature = jnp.abs(here.gradient), jnp.diag(here.hessian)
-        outwards = ((here.gradient > 0) & self._ends_below) | ((here.gradient < 0) & self._ends_above)
-        return outwards & (slope < _NEGLIGIBLE_GAIN) & (curvature > slope / 4) & (curvature < 5 * slope)
+        is_near = (
+            (slope < _NEGLIGIBLE_GAIN) & (jnp.abs(curvature) > slope / 4) & (jnp.abs(curvature) < 5 * slope)
+        )
+        has_end = jnp.where((here.gradient > 0) == (curvature > 0), self._ends_below, self._ends_above)
+        return is_near & has_end & (curvature > 0), is_near & has_end & (curvature < 0)
 
     def _propose(
         self, gradient: jax.Array, hessian: jax.Array, newton: jax.Array, scale: jax.Array, radius: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Newton's step if there is one and it fits. The radius starts infinite, until a step needs one."""
         if not len(gradient):
-            return newton, radius
+            return newton, radius, jnp.array(False)
         scale = jnp.where(scale > 0, scale, jnp.where(gradient != 0, jnp.abs(gradient), 1.0))
         needs_region = ~(jnp.linalg.norm(scale * newton) <= radius)
         first_radius = jnp.maximum(jnp.linalg.norm(gradient / scale), 1.0)
         radius = jnp.where(needs_region & jnp.isinf(radius), first_radius, radius)
-        step = only_if(needs_region, lambda one: bounded_step(gradient, hessian, scale * one, radius), newton)
+        deferred = needs_region & self.haste.plain_only
+        step = only_if(
+            needs_region & ~deferred, lambda one: bounded_step(gradient, hessian, scale * one, radius), newton
+        )
         longest = jnp.max(jnp.where(self._logarithmic, jnp.abs(step), 0.0))
-        return step * jnp.minimum(1.0, _LONGEST_LOG_STEP / longest), radius
+        return step * jnp.minimum(1.0, _LONGEST_LOG_STEP / longest), radius, deferred
 
 
 def _quadratic(matrix: jax.Array, vector: jax.Array) -> jax.Array:

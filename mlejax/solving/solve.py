@@ -1,16 +1,16 @@
 """One fit from one start, as a pure kernel."""
 
-from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from mlejax.likelihood.problem import Problem
+from mlejax.solving.control import choose, first_true
 from mlejax.solving.jaxopt_api import BFGS, LBFGS, OptStep
-from mlejax.solving.newton import MOST_ITERATIONS, NewtonState, TrustRegionNewton
+from mlejax.solving.newton import MOST_ITERATIONS, Haste, NewtonState, TrustRegionNewton
+from mlejax.tracing.program import Array
 
 SOLVERS = ("auto", "newton", "bfgs", "lbfgs")
 _MOST_NEWTON_PARAMETERS = 300
@@ -28,17 +28,17 @@ class Outcome(IntEnum):
 
 
 class Solution(NamedTuple):
-    free: jax.Array
-    loglik: jax.Array
-    score: jax.Array
-    information: jax.Array
-    cov: jax.Array  # a pinned coordinate has no covariance with the others, and a huge variance
-    pinned: jax.Array
-    outcome: jax.Array
-    iterations: jax.Array
+    free: Array
+    loglik: Array
+    score: Array
+    curvature: Array  # the diagonal of the information
+    cov: Array  # a pinned coordinate has no covariance with the others, and a huge variance
+    pinned: Array
+    outcome: Array
+    iterations: Array
 
     @property
-    def is_maximum(self) -> jax.Array:
+    def is_maximum(self) -> Array:
         return self.outcome <= Outcome.BOUNDARY
 
 
@@ -57,7 +57,7 @@ def solve(
     response: jax.Array,
     start: jax.Array,
     maxiter: jax.Array,
-    keep_going: Callable[[jax.Array], jax.Array],
+    haste: Haste,
 ) -> tuple[Solution, jax.Array | None]:
     """The solution and, if kept, the path: a row of coordinates and log-likelihood for each iteration.
 
@@ -69,9 +69,7 @@ def solve(
         start, path = _quasi_newton(solver, keep_path, problem, response, start)
         paths.append(path)
 
-    newton = TrustRegionNewton(
-        problem.objective(response), problem.layout.axes, maxiter, keep_going=keep_going
-    )
+    newton = TrustRegionNewton(problem.objective(response), problem.layout.axes, maxiter, haste=haste)
     if keep_path:
 
         def update(carry: tuple[OptStep, jax.Array]) -> tuple[OptStep, jax.Array]:
@@ -89,7 +87,14 @@ def solve(
     )  # the last step doubles the digits, for nothing
     value, gradient, hessian = state.here
     solution = Solution(
-        free, -value, -gradient, hessian, state.inverse, state.pinned, _outcome(state), state.iter_num
+        free,
+        -value,
+        -gradient,
+        jnp.diag(hessian),
+        state.inverse,
+        state.pinned,
+        _outcome(state),
+        state.iter_num,
     )
     return solution, jnp.vstack(paths) if keep_path else None
 
@@ -101,7 +106,7 @@ def _outcome(state: NewtonState) -> jax.Array:
         Outcome.STALLED: ~state.converged,
         Outcome.BOUNDARY: state.pinned.any(),
     }
-    return jnp.select(list(cases.values()), [int(outcome) for outcome in cases], int(Outcome.INTERIOR))
+    return first_true(cases, Outcome.INTERIOR)
 
 
 def _quasi_newton(
@@ -123,7 +128,7 @@ def _quasi_newton(
         old, _, path = carry
         new = method.update(*old)
         gain = old.state.value - new.state.value
-        current = jax.tree.map(lambda new, old: jnp.where(gain >= 0, new, old), new, old)
+        current = choose(gain >= 0, new, old)
         return current, gain, _mark(path, old.state.iter_num, old.params, old.state.value)
 
     def is_running(carry: tuple[OptStep, jax.Array, jax.Array]) -> jax.Array:
@@ -131,7 +136,7 @@ def _quasi_newton(
         return (gain > 1e-9) & (state.iter_num < _MOST_QUASI_NEWTON_ITERATIONS)
 
     path = _blank_path(_MOST_QUASI_NEWTON_ITERATIONS if keep_path else 1, start)
-    first = OptStep(start, method.init_state(start)), np.inf, path
+    first = OptStep(start, method.init_state(start)), jnp.full((), jnp.inf), path
     (free, _), _, path = jax.lax.while_loop(is_running, update, first)
     return free, path
 

@@ -5,13 +5,16 @@ import numpy as np
 from mlejax.modelling.layout import Layout
 
 CANDIDATES = 64
-_PLAIN = 24  # candidates in which all coordinates follow one rule; the rest mix the rules at random
+_SCALES = 7
+_PLAIN = 4 * _SCALES  # candidates in which all coordinates follow one rule; the rest mix the rules at random
+_WILD = 12  # candidates that stray far, in case the others are all impossible
 _MOST_SUMMARISED = 20_000
 
 
 def candidate_starts(layout: Layout, samples: np.ndarray) -> np.ndarray:
     """Free coordinates of the shape (samples, CANDIDATES, layout.size). `samples` has a row for each."""
     samples = np.sort(samples.reshape(len(samples), -1), axis=1)
+    largest = np.abs(samples[:, [0, -1]]).max(axis=1)[:, None, None]
     samples = samples[:, :: max(1, samples.shape[1] // _MOST_SUMMARISED)]
     location_rule, scale_rule, fraction, jitter = _design(layout)
     with np.errstate(all="ignore"):
@@ -22,11 +25,11 @@ def candidate_starts(layout: Layout, samples: np.ndarray) -> np.ndarray:
             0 * one,
             quantile,
             np.log(size),
-            2 * fraction - 1,
+            (2 * fraction - 1) * jitter,
             mean + sd * np.log(fraction / (1 - fraction)) * 4,
         ]
         # Not exactly 1, at which a density may be finite at the end of its support and nowhere near.
-        scales = [1.1 * one, sd, size, sd / 2, 1 / size, sd**2]
+        scales = [1.1 * one, sd, size, sd / 2, 1 / size, sd**2, 2 * largest]
         location, scale = np.choose(location_rule, locations), np.choose(scale_rule, scales) * jitter
         fraction = np.broadcast_to(fraction, location.shape)
         guesses = [
@@ -42,18 +45,19 @@ def _design(layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndar
     random = np.random.default_rng(0)  # the same data must give the same fit
     shape = (CANDIDATES, layout.size)
     location_rule = random.choice([0, 0, 1, 1, 1, 2, 3, 4], shape)
-    scale_rule = random.choice([0, 0, 1, 1, 2, 3, 3, 4, 5], shape)
+    scale_rule = random.choice([0, 0, 1, 1, 2, 3, 3, 4, 5, 6], shape)
     fraction = random.uniform(0.05, 0.95, shape)
     jitter = np.exp(random.normal(0, 0.3, shape))
+    jitter[-_WILD:] **= 15
 
     plain = np.arange(_PLAIN)[:, None]
-    location_rule[:_PLAIN], scale_rule[:_PLAIN] = np.array([0, 1, 1, 2])[plain // 6], plain % 6
+    location_rule[:_PLAIN], scale_rule[:_PLAIN] = np.array([0, 1, 1, 2])[plain // _SCALES], plain % _SCALES
     jitter[:_PLAIN], fraction[:_PLAIN] = 1.0, 0.5
     # Several locations are spread over the sample, as a mixture's components need.
     for block in layout.blocks:
         if len(block.free_domain.axes) > 1 and not block.free_domain.axes[0].logarithmic:
             count = len(block.free_domain.axes)
-            fraction[6:12, block.coordinates] = (np.arange(count) + 0.5) / count
+            fraction[_SCALES : 2 * _SCALES, block.coordinates] = (np.arange(count) + 0.5) / count
     linear = np.flatnonzero([not axis.logarithmic for axis in layout.axes])
-    fraction[12:18, linear] = (np.arange(len(linear)) + 0.5) / max(1, len(linear))
+    fraction[2 * _SCALES : 3 * _SCALES, linear] = (np.arange(len(linear)) + 0.5) / max(1, len(linear))
     return location_rule, scale_rule, fraction, jitter

@@ -1,6 +1,5 @@
 """The linear algebra of one step: Newton's, and the best one within a trust region."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -63,15 +62,3 @@ def bounded_step(gradient: jax.Array, hessian: jax.Array, scale: jax.Array, radi
     is_saddle = curvatures[0] < -1e-13 * jnp.abs(curvatures).max()
     step = step.at[0].set(jnp.where(is_saddle, jnp.where(slopes[0] > 0, -spare, spare), step[0]))
     return directions @ step / scale
-
-
-def only_if(needed: jax.Array, compute: Callable[[jax.Array], jax.Array], otherwise: jax.Array) -> jax.Array:
-    """Under `vmap` a `cond` runs both branches always, but a loop runs only if some lane needs it.
-
-    `compute` is given a 1 that the compiler cannot see through, to keep its work inside the loop.
-    """
-    return jax.lax.while_loop(
-        lambda state: state[0] > 0,
-        lambda state: (state[0] - 1, compute(state[0])),
-        (needed.astype(float), otherwise),
-    )[1]

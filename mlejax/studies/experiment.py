@@ -36,7 +36,7 @@ class Experiment:
             # Where both reach one height, keep the truth's labels for a mixture's components.
             differs = ~_agree(select(solution, usable), searched)
             solution = overwrite(solution, rows[usable][differs], select(searched, differs))
-        return Inference(fitter, rows, solution, self.quantities)
+        return Inference(fitter, solution, self.quantities)
 
     def disagreements(self, indices: range) -> int:
         """How many of these replicates a search fits differently from a start at the truth."""

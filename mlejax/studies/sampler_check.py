@@ -31,7 +31,7 @@ def check_sampler(replicates: Replicates, truth: np.ndarray) -> None:
             )
         finite = solution.outcome != Outcome.BAD_START
         scores.append(solution.score[finite])
-        curvatures.append(np.diagonal(solution.information, axis1=1, axis2=2)[finite])
+        curvatures.append(solution.curvature[finite])
     score, curvature = np.concatenate(scores), np.concatenate(curvatures)
     if not len(score):
         raise ModelError(
@@ -63,7 +63,7 @@ def check_sampler(replicates: Replicates, truth: np.ndarray) -> None:
         return
     raise ModelError(
         f"{role} does not draw from the distribution that logpdf describes: at the true values, {fault}. "
-        "Check that they use one parameterisation (a rate or a scale, a variance or a standard deviation), and "
-        "prefer ml.variates to jax.random.poisson, which is wrong at large means. With a support and no "
+        "Check that they use one parameterisation (a rate or a scale, a variance or a standard deviation). "
+        "Prefer ml.variates to jax.random.poisson, which is wrong at large means. With a support and no "
         f"{role}, the model is simulated from its density."
     )

@@ -111,7 +111,8 @@ class CoverageStudy(Printable):
         ]
         return Report(
             [
-                f"Coverage of {percent(self.level)} intervals in {self.replicates:,} replicates (seed {self.seed})"
+                f"Coverage of {percent(self.level)} intervals in {self.replicates:,} replicates "
+                f"(seed {self.seed})"
             ],
             [
                 "n",
@@ -141,7 +142,8 @@ class CoverageStudy(Printable):
             count, examples = max(found)
             amount = f"{count:,}" if min(found)[0] == count else f"up to {count:,}"
             notes.append(
-                f"At n = {n}, {amount} gave no interval because {CAUSES[cause]} (see replicate {examples[0]})."
+                f"At n = {n}, {amount} gave no interval because {CAUSES[cause]} "
+                f"(see replicate {examples[0]})."
             )
         return notes
 

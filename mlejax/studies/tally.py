@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlejax.inference.intervals import Inference
-from mlejax.inference.profile import Ending
+from mlejax.inference.profile_search import Ending
 from mlejax.solving.solve import Outcome
 
 _EXAMPLES = 5
@@ -41,43 +41,39 @@ class Tally(NamedTuple):
 
 
 def tally(inference: Inference, indices: range, truth: np.ndarray, methods: Sequence[str], z: float) -> Tally:
-    outcome = inference.solution.outcome[:, None]
-    results, widths = [], []
-    for method in methods:
-        limits, ending = inference.limits(method, z, np.arange(len(truth)))
-        lower, upper = limits[..., 0], limits[..., 1]
+    counts = np.zeros((len(truth), len(methods), len(Result)), int)
+    examples, width = np.full((*counts.shape, _EXAMPLES), np.inf), np.zeros(counts.shape[:2])
+    outcome = inference.solution.outcome
+    for m, method in enumerate(methods):
+        limits, endings = (part.T for part in inference.limits(method, z, np.arange(len(truth))))
+        lower, upper = np.ascontiguousarray(limits)  # by quantity and replicate
         missing = np.isnan(lower) | np.isnan(upper)
-        cases = {
-            Result.UNUSABLE_DRAW: outcome == Outcome.BAD_START,
-            Result.NOT_CONVERGED: outcome > Outcome.BOUNDARY,
-            Result.BETTER_MAXIMUM: (ending[..., 0] == Ending.BETTER_MAXIMUM)
-            | (ending[..., 1] == Ending.BETTER_MAXIMUM),
-            Result.PROFILE_FAILED: missing & (method == "profile"),
-            Result.BOUNDARY: missing & (outcome == Outcome.BOUNDARY),
-            Result.NO_STANDARD_ERROR: missing,
-            Result.BELOW: upper < truth,
-            Result.ABOVE: lower > truth,
-        }
-        results.append(np.select(list(cases.values()), list(cases), Result.COVERED))
-        widths.append(np.subtract(upper, lower, out=np.zeros_like(upper), where=~missing).sum(axis=0))
+        width[:, m] = np.subtract(upper, lower, out=np.zeros_like(upper), where=~missing).sum(axis=1)
+        counts[:, m, Result.BELOW] = np.count_nonzero(~missing & (upper < truth[:, None]), axis=1)
+        counts[:, m, Result.ABOVE] = np.count_nonzero(~missing & (lower > truth[:, None]), axis=1)
+        for q, failed in enumerate(map(np.flatnonzero, missing)):
+            causes = _causes(method, outcome[failed], endings[:, q, failed])
+            for cause in np.unique(causes):
+                found = indices.start + failed[causes == cause]
+                counts[q, m, cause], examples[q, m, cause, : len(found)] = len(found), found[:_EXAMPLES]
+    counts[..., Result.COVERED] = len(indices) - counts.sum(axis=-1)
 
-    by_replicate = np.stack(results, axis=-1).reshape(len(indices), -1).T
-    cell = by_replicate + len(Result) * np.arange(len(by_replicate))[:, None]
-    counts = np.bincount(cell.ravel(), minlength=len(Result) * len(cell))
-    examples = np.full((len(counts), _EXAMPLES), np.inf)
-    for failure in np.flatnonzero(counts * (np.arange(len(counts)) % len(Result) > Result.ABOVE)):
-        found = np.flatnonzero(cell[failure // len(Result)] == failure)[:_EXAMPLES]
-        examples[failure, : len(found)] = indices.start + found
-
-    has_estimate = (outcome <= Outcome.BOUNDARY) & ~np.isnan(inference.estimates.value)
-    error = np.where(has_estimate, inference.estimates.value - truth, 0.0)
-    shape = (len(truth), len(methods), len(Result))
+    estimates = np.ascontiguousarray(inference.estimates.value.T)
+    has_estimate = inference.solution.is_maximum & ~np.isnan(estimates)
+    error = np.where(has_estimate, estimates - truth[:, None], 0.0)
     with np.errstate(over="ignore", invalid="ignore"):
-        sums = error.sum(axis=0), np.square(error).sum(axis=0)
-    return Tally(
-        counts.reshape(shape),
-        examples.reshape(*shape, -1),
-        np.stack(widths, -1),
-        has_estimate.sum(axis=0),
-        *sums,
-    )
+        return Tally(
+            counts, examples, width, has_estimate.sum(axis=1), error.sum(axis=1), (error**2).sum(axis=1)
+        )
+
+
+def _causes(method: str, outcome: np.ndarray, endings: np.ndarray) -> np.ndarray:
+    """Why these replicates have no interval."""
+    cases = {
+        Result.UNUSABLE_DRAW: outcome == Outcome.BAD_START,
+        Result.NOT_CONVERGED: outcome > Outcome.BOUNDARY,
+        Result.BETTER_MAXIMUM: (endings == Ending.BETTER_MAXIMUM).any(axis=0),
+        Result.PROFILE_FAILED: np.full(len(outcome), method == "profile"),
+        Result.BOUNDARY: outcome == Outcome.BOUNDARY,
+    }
+    return np.select(list(cases.values()), list(map(int, cases)), int(Result.NO_STANDARD_ERROR))

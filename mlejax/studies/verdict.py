@@ -67,6 +67,7 @@ def verdicts(rows: Sequence[Row], replicates: int) -> list[str]:
         level = rows[0].level
         subject = "The other intervals are" if notes else "All the intervals are"
         notes.append(
-            f"{subject} within Monte Carlo error, or {100 * _SLIGHT * (1 - level):.2g} points, of {percent(level)}."
+            f"{subject} within Monte Carlo error, or {100 * _SLIGHT * (1 - level):.2g} points, "
+            f"of {percent(level)}."
         )
     return notes

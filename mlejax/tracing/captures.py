@@ -38,7 +38,7 @@ def captured_state(function: Callable[..., Any]) -> dict[str, Hashable] | None:
             parts = _parts(value)
             if parts is None or len(state) + len(pending) + len(parts) > _MOST_VALUES:
                 return None
-            state[path] = value.__code__ if isinstance(value, FunctionType) else (type(value), len(parts))
+            state[path] = value.__code__ if isinstance(value, FunctionType) else (id(type(value)), len(parts))
             pending += [(f"{path}/{name}", part) for name, part in parts.items()]
     return state
 

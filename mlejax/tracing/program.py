@@ -6,12 +6,14 @@ same arithmetic share one compilation, even over different data.
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 
 from mlejax.tracing.graph import Graph
 from mlejax.tracing.jaxprs import read
+
+Array: TypeAlias = Any  # in a record that holds JAX's arrays inside a kernel, and NumPy's outside
 
 
 def static() -> Any:
@@ -23,8 +25,8 @@ def static() -> Any:
 @dataclass(frozen=True)
 class Program:
     constants: list[Any]
-    graph: Graph = static()
-    result_tree: Any = static()
+    graph: Graph = field(metadata={"static": True})
+    result_tree: Any = field(metadata={"static": True})
 
     @property
     def result_types(self) -> Any:

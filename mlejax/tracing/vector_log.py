@@ -45,7 +45,7 @@ def _log_of_sum(x: jax.Array, rounding: jax.Array | float) -> jax.Array:
     above, below = f * f, (f + 2.0) * (f + 2.0)
 
     def polynomial(coefficients: tuple[int, ...]) -> jax.Array:
-        total, power = coefficients[-1] / coefficients[0], 1.0
+        total, power = jnp.asarray(coefficients[-1] / coefficients[0]), jnp.asarray(1.0)
         for coefficient in coefficients[-2::-1]:
             power = lax.mul(power, below)
             total = lax.add(lax.mul(total, above), lax.mul(coefficient / coefficients[0], power))

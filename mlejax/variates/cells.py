@@ -80,10 +80,8 @@ def _end_masses(densities: Densities, points: Points) -> list[Cells]:
             gap = just_inside(end, inwards) - end
             near, far = (densities.log_density(which, np.full(len(which), end + k * gap)) for k in (1, 2))
             power = 1 + (far - near) / np.log(2)
-            mass = np.where(
-                power > 0, np.exp(near + np.log(abs(gap))) / power, np.where(power <= 0, np.inf, 0)
-            )
-            mass[near + np.log(abs(gap)) < np.log(_NEGLIGIBLE)] = 0
+            sliver = np.exp(near + np.log(abs(gap)))
+            mass = np.where(sliver > _NEGLIGIBLE, np.where(power > 1e-9, sliver / power, np.inf), 0.0)
             pieces.append(_atoms(which, np.full(len(which), end + gap), mass))
     return pieces
 

@@ -13,11 +13,11 @@ def open_uniform(key: jax.Array, dims: Dims) -> jax.Array:
 
 
 def uniform(key: jax.Array, dims: Dims, lower: ArrayLike = 0.0, upper: ArrayLike = 1.0) -> jax.Array:
-    return lower + _positive(jnp.subtract(upper, lower)) * open_uniform(key, dims)
+    return _positive(jnp.subtract(upper, lower)) * open_uniform(key, dims) + lower
 
 
 def normal(key: jax.Array, dims: Dims, mean: ArrayLike = 0.0, sd: ArrayLike = 1.0) -> jax.Array:
-    return mean + _positive(sd) * jax.random.normal(key, dims, float)
+    return _positive(sd) * jax.random.normal(key, dims, float) + mean
 
 
 def exponential(key: jax.Array, dims: Dims, scale: ArrayLike = 1.0) -> jax.Array:
@@ -45,7 +45,7 @@ def student_t(
     numerator_key, denominator_key = jax.random.split(key)
     half = jnp.divide(df, 2)
     draws, log_factor = _gamma_in_parts(denominator_key, dims, half)
-    return loc + normal(numerator_key, dims, 0.0, scale) * jnp.sqrt(half / draws) * jnp.exp(-log_factor / 2)
+    return normal(numerator_key, dims, 0.0, scale) * jnp.sqrt(half / draws) * jnp.exp(-log_factor / 2) + loc
 
 
 def _gamma_in_parts(key: jax.Array, dims: Dims, shape: ArrayLike) -> tuple[jax.Array, jax.Array]:

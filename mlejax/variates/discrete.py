@@ -97,7 +97,7 @@ def _invert(
         onward = going(left, mass)
         return k + 1, count + onward, jnp.where(onward, left - mass, 0.0), mass * ratio(k)
 
-    start = (jnp.zeros(()), jnp.zeros(dims), open_uniform(key, dims), mass_at_zero)
+    start: tuple[jax.Array, ...] = (jnp.zeros(()), jnp.zeros(dims), open_uniform(key, dims), mass_at_zero)
     return jax.lax.while_loop(lambda state: going(*state[2:]).any(), step, start)[1]
 
 

@@ -24,5 +24,5 @@ def until_accepted(
         rounds, _, waiting = state
         return waiting.any() & (rounds < _MOST_ROUNDS)
 
-    start = (jnp.uint32(0), jnp.full(dims, jnp.nan), jnp.broadcast_to(wanted, dims))
+    start: tuple[jax.Array, ...] = (jnp.uint32(0), jnp.full(dims, jnp.nan), jnp.broadcast_to(wanted, dims))
     return jax.lax.while_loop(unfinished, another_round, start)[1]

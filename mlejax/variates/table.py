@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlejax.tracing.program import static
+from mlejax.tracing.program import Array, static
 from mlejax.variates.cells import Cells, cut, join
 from mlejax.variates.survey import Densities, ladder, survey
 
@@ -29,12 +29,12 @@ class NotNormalisedError(Exception):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class QuantileTable:
-    below: jax.Array  # the probability below each cell, within its own distribution
-    cells: jax.Array  # one over its probability, then its polynomial
-    first: jax.Array  # each row's first cell
-    last: jax.Array
-    depth: jax.Array  # of the binary search
-    reach: jax.Array
+    below: Array  # the probability below each cell, within its own distribution
+    cells: Array  # one over its probability, then its polynomial
+    first: Array  # each row's first cell
+    last: Array
+    depth: Array  # of the binary search
+    reach: Array
     discrete: bool = static()
 
     def quantile(self, probability: jax.Array) -> jax.Array:
@@ -73,8 +73,11 @@ def tabulate(densities: Densities, landmarks: np.ndarray, which: np.ndarray) -> 
     columns[:, : len(mass)] = np.vstack([below, 1 / mass, quantile.T])
     first_of_row, last_of_row = first[which].astype(np.int32), (first + counts - 1)[which].astype(np.int32)
     depth = np.int32(int(counts.max() - 1).bit_length())
-    arrays = (columns[0], columns[1:], first_of_row, last_of_row, depth, np.array(densities.reach))
-    return QuantileTable(*jax.device_put(arrays), discrete=densities.discrete)
+    reach = np.array(densities.reach)
+    table = QuantileTable(
+        columns[0], columns[1:], first_of_row, last_of_row, depth, reach, densities.discrete
+    )
+    return jax.device_put(table)
 
 
 def normalised_cells(densities: Densities, landmarks: np.ndarray, persist: bool = True) -> Cells:

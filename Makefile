@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint throughput scale derivatives single-fits
+
+demo: .venv/.package
+	$(BIN)/python models/old_faithful.py
+
+test: .venv/.group-test
+	$(BIN)/python -m pytest -q -W error -n auto --maxprocesses 8 --dist worksteal
+
+lint: .venv/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# One BLAS thread, since idle ones spin and would count against the peers' CPU time.
+throughput: .venv/.group-benchmark
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/throughput.py
+
+scale derivatives single-fits: .venv/.group-benchmark
+	$(BIN)/python benchmarks/$(subst -,_,$@).py
+
+.venv/.package: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.group-%: .venv/.package
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@

@@ -1,0 +1,209 @@
+"""Each mistake gets an error that names its cause."""
+
+import math
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.stats
+from examples import BETA, NORMAL, POISSON, load, normal
+from jax.scipy import stats
+
+import mlejax as ml
+
+X = [2.0, 4, 4, 5, 7, 8]
+LINE = ml.Model(lambda y, x, b: normal(y, b * x, 1.0), {"b": ml.real()})
+GAMMA = ml.Model(lambda x, a: stats.gamma.logpdf(x, a), {"a": ml.positive()})
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        X,
+        pd.Series(X, index=list("abcdef")),
+        pl.Series(X),
+        jnp.array(X),
+        np.array(X, dtype=np.int8),
+        np.array(X, dtype=np.float32),
+        np.array([(x, 0) for x in X], dtype=[("x", float), ("other", int)]),
+        {"x": X, "unused": "text"},
+        pd.DataFrame({"note": [None] * 6, "x": pd.array(X, dtype="Int64"), 3: X}),
+        pl.DataFrame({"x": X, "note": list("abcdef")}),
+        pa.table({"x": X}),
+    ],
+    ids=lambda data: type(data).__name__,
+)
+def test_every_kind_of_table_gives_the_same_fit(data):
+    assert dict(ml.fit(NORMAL, data).params) == pytest.approx({"mu": 5, "sigma": 2})
+
+
+def test_columns_can_be_renamed():
+    model = NORMAL.columns(x="waiting time")
+    fit = ml.fit(model, {"waiting time": X})
+    assert fit.params["mu"] == pytest.approx(5)
+    assert list(fit.simulate(seed=1)[0]) == ["waiting time"]
+
+
+def test_boolean_columns_work_as_numbers_and_as_masks():
+    data = {"x": X, "seen": np.arange(6) < 3}
+    for logpdf in (
+        lambda x, seen, mu: (1 - seen) * normal(x, mu, 1.0),
+        lambda x, seen, mu: jnp.where(~seen, normal(x, mu, 1.0), 0),
+    ):
+        assert ml.fit(logpdf, data, start={"mu": 0}).params["mu"] == pytest.approx(20 / 3)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "message"),
+    [
+        (NORMAL, None, "No data were given for 'x'"),
+        (NORMAL, {"X ": X}, "no column 'x'.*Did you mean 'X '"),
+        (NORMAL, pd.DataFrame({"y": X}), r"no column 'x'; they have 'y'.*model\.columns"),
+        (NORMAL, pd.DataFrame([[1, 2]], columns=["x", "x"]), "table cannot be read"),
+        (NORMAL, "data.csv", "not a file name"),
+        (LINE, X, "needs 'y' and 'x'"),
+        (LINE, {"y": X, "x": [1, 2]}, "'y' has 6 and 'x' has 2"),
+        (NORMAL, [], "'x' is empty"),
+        (NORMAL, pd.DataFrame({"x": []}), "'x' is empty"),
+        (NORMAL, [0.2, np.nan, 0.7], "'x' is missing.* row 1 "),
+        (NORMAL, [1, None, 2, None], "missing.* rows 1 and 3"),
+        (NORMAL, pd.DataFrame({"x": pd.array([1, None], dtype="Int64")}), "missing.* row 1"),
+        (NORMAL, pd.Series([True, None], dtype="boolean"), "missing.* row 1"),
+        (NORMAL, pl.DataFrame({"x": [1, None]}), "missing.* row 1"),
+        (NORMAL, np.ma.masked_equal([1, -99], -99), "missing.* row 1"),
+        (NORMAL, [1, 2, np.inf], "infinite in row 2"),
+        (NORMAL, pd.DataFrame({"x": ["1.5", "2", "n/a"]}), "text, such as 'n/a' in row 2"),
+        (NORMAL, [1, "two"], "text, such as 'two' in row 1"),
+        (NORMAL, pd.DataFrame({"x": pd.to_datetime(["2020-01-01"])}), "datetime"),
+        (NORMAL, [1j], "complex"),
+        (NORMAL, [[1, 2], [3]], "different lengths"),
+        (POISSON, [1, 2.5], r"'k' is outside the support ml\.integers\(0, None\) in row 1.*2\.5"),
+        (BETA, [0.5, 1.2], "outside the support.* row 1"),
+        (BETA, [0.5, 0.2, 1.0], "row 2.*at an end"),
+        (GAMMA, [1, -1, 2], "-inf in row 1.*x = -1"),
+    ],
+)
+def test_bad_data(model, data, message):
+    with pytest.raises(ml.DataError, match=message):
+        ml.fit(model, data)
+
+
+def with_if(x, mu):
+    if mu > 0:
+        return -((x - mu) ** 2)
+    return -(x**2)
+
+
+@pytest.mark.parametrize(
+    ("logpdf", "message"),
+    [
+        (lambda x, mu: -np.square(x - mu), "numpy or scipy. Use jax.numpy"),
+        (lambda x, mu: scipy.stats.norm.logpdf(x, mu), "numpy or scipy. Use jax.numpy and jax.scipy"),
+        (lambda x, mu: x * math.log(mu), "as math and float"),
+        (with_if, r"(?s)Python's if.*jnp\.where.*if mu > 0"),
+        (lambda x, mu: normal(x[x > 0], mu, 1.0), "mask"),
+        (lambda x, mu: normal(x[:, None], mu * x, 1.0), r"shape \(6, 6\)"),
+        (lambda x, mu: normal(x[1:], mu, 1.0), r"of shape \(6,\).*shape \(5,\)"),
+        (lambda x, mu: normal(x, mu * jnp.ones(4), 1.0), r"(?s)shapes.*x \(6,\)"),
+        (lambda x, mu: None, "return statement"),
+        (lambda x, mu: normal(x.astype(jnp.float32), mu, 1.0), "float32"),
+        (lambda x, mu: stats.gamma.logsf(x, mu**2 + 1), "cannot differentiate.*gammainc"),
+        (lambda x, mu: jnp.log(-(mu**2) - x), "No start with a finite log-likelihood"),
+    ],
+)
+def test_bad_densities(logpdf, message):
+    with pytest.raises(ml.ModelError, match=message) as caught:
+        ml.fit(ml.Model(logpdf, {"mu": ml.real()}), X)
+    assert caught.value.__cause__ is None
+
+
+def test_a_column_vector_against_a_row_is_refused_with_the_shapes():
+    with pytest.raises(ml.ModelError, match=r"\(6, 6\).*y \(6, 1\) and x \(6,\).*ravel"):
+        ml.fit(LINE, {"y": np.array(X)[:, None], "x": X})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"start": {"sigma": -1}}, r"sigma the value -1.0, outside its domain ml\.positive"),
+        ({"start": {"sigma": 0}}, "sigma on the edge"),
+        ({"start": {"mu": np.nan}}, "mu the value nan"),
+        ({"start": {"mu": [1, 2]}}, r"shape \(2,\)"),
+        ({"start": {"mu": "a"}}, "not a number"),
+        ({"start": {"sigm": 1}}, "Did you mean 'sigma'"),
+        ({"start": [0, 1]}, "must map names to values"),
+        ({"start": {"mu": 0, "sigma": 1e-200}}, r"At the start \(mu = 0 and sigma = 1e-200\)"),
+        ({"fixed": {"tau": 1}}, "fixed names 'tau'"),
+        ({"params": {"mu": ml.real()}}, "already has its domains"),
+        ({"solver": "nlm"}, "solver must be one of"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        ml.fit(NORMAL, X, **options)
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda: ml.Model(normal, {"mu": ml.real(), "sgima": ml.positive()}), "Did you mean 'sigma'"),
+        (lambda: ml.Model(normal, {"mu": ml.real}), "with the parentheses"),
+        (lambda: ml.Model(normal, {"mu": ml.integers()}), "must be continuous"),
+        (lambda: ml.Model(normal, ["mu"]), "params must map"),
+        (lambda: ml.Model("normal", NORMAL.params), "must be a Python function"),
+        (lambda: ml.Model(normal, NORMAL.params, response="mu"), "not a data argument"),
+        (lambda: ml.Model(normal, NORMAL.params, support="real"), "support must be a domain"),
+        (lambda: ml.Model(normal, NORMAL.params, sample=lambda key, dims, sd: 0), "sample asks for 'sd'"),
+        (lambda: NORMAL.columns(y="time"), "no data argument 'y'"),
+        (lambda: ml.interval(1, 0), "lower < upper"),
+        (lambda: ml.real(0), "whole numbers"),
+        (lambda: ml.fit(normal, X), "start="),
+        (lambda: ml.fit(X, NORMAL), "Model or a function first"),
+        (lambda: ml.fit(NORMAL, X).derive(lambda p: p["m"]), r"(?s)KeyError.*\['mu', 'sigma'\]"),
+        (lambda: ml.fit(NORMAL, X).derive(lambda p: np.exp(p["mu"])), "Use jax.numpy"),
+    ],
+)
+def test_bad_declarations(declare, message):
+    with pytest.raises(ml.ModelError, match=message):
+        declare()
+
+
+@pytest.mark.parametrize(
+    ("density", "params", "support", "data"),
+    [
+        (lambda x, mu: stats.norm.pdf(x, mu), {"mu": ml.real()}, ml.real(), load("normal_known_sigma.csv")),
+        (lambda x, mu, sigma: stats.norm.pdf(x, mu, sigma), NORMAL.params, ml.real(), X),
+        (lambda x, a, b: stats.beta.pdf(x, a, b), BETA.params, ml.unit(), load("beta.csv")),
+        (lambda k, mean: stats.poisson.pmf(k, mean), POISSON.params, ml.integers(), X),
+    ],
+)
+def test_a_density_in_place_of_its_log(density, params, support, data):
+    with pytest.raises(ml.ModelError, match="a density, not a log-density"):
+        ml.fit(ml.Model(density, params, support=support), data)
+    with pytest.warns(ml.FitWarning, match="a density, not a log-density"):
+        ml.fit(ml.Model(density, params), data)
+
+
+def test_a_log_density_whose_terms_are_all_positive_is_left_alone():
+    assert ml.fit(NORMAL, np.array(X) * 1e-6).status == "ok"
+    kernel = ml.Model(lambda k, mean: k * jnp.log(mean) - mean, POISSON.params, support=ml.integers())
+    assert ml.fit(kernel, [1582, 4319]).status == "ok"
+
+
+def test_jax_work_from_before_the_import_never_costs_precision():
+    script = """
+import jax, jax.numpy as jnp, numpy as np, pytest
+x = 1e8 + np.arange(1.0, 5)
+rounded = jnp.array(x)
+jax.jit(lambda mu: x - mu)(0.0)
+import mlejax as ml
+assert ml.fit(lambda mu: -((x - mu) ** 2), start={"mu": 0}).params["mu"] == 100000002.5
+with pytest.raises(ml.ModelError, match="float32.*Import mlejax before"):
+    ml.fit(lambda mu: -((rounded - mu) ** 2), start={"mu": 0})
+"""
+    subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)

@@ -1,0 +1,41 @@
+"""The worked analyses and the code in the README and docs all run."""
+
+import re
+import runpy
+
+import pytest
+from examples import ROOT
+
+EXPECTED = {
+    "beta.py": ["2.3493", "3.7312"],
+    "beta_symmetric.py": ["2.3143"],
+    "far_start.py": ["152.178", "ratio is 1.005038, and sqrt(n / (n - 1)) is 1.005038"],
+    "hurricane_maria.py": [
+        "Wald 607 to 1037, profile 605 to 1036",
+        "Wald 1153 to 1521, profile 1154 to 1522",
+    ],
+    "normal.py": ["1.52421  1.85463"],
+    "normal_known_sigma.py": ["9.6346  10.4186", "9.6346 to 10.4186"],
+    "old_faithful.py": ["54.6149", "Coverage of 95% intervals in 10,000 replicates"],
+}
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if "```python" in page.read_text()
+]
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "models").glob("*.py")), ids=lambda path: path.name)
+def test_a_worked_analysis_prints_its_known_answers(script, capsys):
+    runpy.run_path(str(script))
+    output = capsys.readouterr().out
+    for text in EXPECTED[script.name]:
+        assert text in output
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_the_code_on_a_page_runs_and_its_fits_succeed(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), names)
+    assert names["fit"].status == "ok"

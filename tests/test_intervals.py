@@ -1,0 +1,144 @@
+"""Profile and delta-method intervals, against closed forms and brute force."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from examples import GEYSER, NORMAL, load, normal
+from jax.scipy import stats as jstats
+from scipy import optimize, stats
+
+import mlejax as ml
+
+X = np.array([2.0, 4, 4, 5, 7, 8])
+
+
+def brute_force(loglik, fit, brackets, nuisance, level=0.95):
+    """Where the log-likelihood, maximised over one nuisance parameter in its bounds, meets the cut-off."""
+
+    def excess(value):
+        best = optimize.minimize_scalar(
+            lambda other: -loglik(value, other), bounds=nuisance, options={"xatol": 1e-11}
+        )
+        return 2 * (fit.loglik + best.fun) - stats.chi2.ppf(level, 1)
+
+    return [optimize.brentq(excess, *bracket, xtol=1e-12) for bracket in brackets]
+
+
+@pytest.mark.parametrize("level", [0.01, 0.5, 0.95, 0.999999])
+@pytest.mark.parametrize("seed", range(3))
+def test_normal_intervals_at_any_level(level, seed):
+    x = np.random.default_rng(seed).normal(size=6) * 10.0 ** (6 * seed - 6)
+    fit, cut = ml.fit(NORMAL, x), stats.chi2.ppf(level, 1)
+    intervals = fit.confint(level)
+    np.testing.assert_allclose(
+        intervals["mu"] - x.mean(), x.std() * np.sqrt(np.expm1(cut / 6)) * np.array([-1, 1]), rtol=1e-6
+    )
+    ratios = [
+        optimize.brentq(lambda w: 6 * (w - 1 - np.log(w)) - cut, *ends) for ends in [(1, 99), (1e-9, 1)]
+    ]
+    np.testing.assert_allclose(intervals["sigma"], x.std() / np.sqrt(ratios), rtol=1e-6)
+    np.testing.assert_allclose(
+        fit.confint(level, "wald")["mu"],
+        stats.norm(x.mean(), x.std() / np.sqrt(6)).interval(level),
+        rtol=1e-6,
+    )
+
+
+def test_a_derived_quantity_of_two_parameters():
+    fit = ml.fit(NORMAL, X)
+    variation = fit.derive(lambda p: p["sigma"] / p["mu"])
+    assert (variation.value, variation.se) == pytest.approx((0.4, 0.4 * np.sqrt((0.5 + 0.16) / 6)))
+    expected = brute_force(
+        lambda c, mu: stats.norm.logpdf(X, mu, c * mu).sum(), fit, [(0.05, 0.4), (0.4, 5)], (0.5, 20)
+    )
+    np.testing.assert_allclose(variation.confint(), expected, rtol=1e-6)
+
+
+def test_profile_intervals_follow_any_monotone_function():
+    fit = ml.fit(NORMAL, X)
+    several = fit.derive(
+        lambda p: jnp.array([jnp.exp(3 * p["mu"]), 1 / p["sigma"], jstats.norm.cdf(p["sigma"]), 7.0])
+    )
+    mu, sigma = fit.confint().values()
+    np.testing.assert_allclose(
+        several.confint(), [np.exp(3 * mu), 1 / sigma[::-1], stats.norm.cdf(sigma), [7, 7]], rtol=1e-5
+    )
+    assert several.se.shape == (4,)
+
+
+def test_a_derived_quantity_can_end_at_its_own_bound():
+    fit = ml.fit(NORMAL, X - 4.5)
+    np.testing.assert_allclose(
+        fit.derive(lambda p: p["mu"] ** 2).confint(), [0, fit.confint()["mu"][1] ** 2], atol=1e-6
+    )
+
+
+def test_an_unbounded_profile_is_shown_as_infinite():
+    x = stats.t.ppf((np.arange(40) + 0.5) / 40, 5)
+    model = ml.Model(
+        lambda x, scale, df: jstats.t.logpdf(x, df, 0, scale), {"scale": ml.positive(), "df": ml.positive()}
+    )
+    fit = ml.fit(model, x)
+    (lower,) = brute_force(
+        lambda df, scale: stats.t.logpdf(x, df, 0, scale).sum(), fit, [(0.5, fit.params["df"])], (0.1, 5)
+    )
+    intervals = fit.confint()
+    np.testing.assert_allclose(intervals["df"], [lower, np.inf], rtol=1e-6)
+    assert "upper limit of df" in " ".join(str(intervals).split())
+
+
+@pytest.mark.filterwarnings("ignore::mlejax.FitWarning")
+@pytest.mark.parametrize("known", [1.5, 1.99, 2.01, 3.0])
+def test_profiles_near_and_on_a_boundary(known):
+    model = ml.Model(
+        lambda x, s, mu, v: normal(x, mu, jnp.sqrt(s**2 + v)), {"mu": ml.real(), "v": ml.positive()}
+    )
+    fit = ml.fit(model, {"x": X, "s": known})
+    assert fit.status == ("ok" if known < 2 else "boundary")
+
+    def loglik(mu, v):
+        return stats.norm.logpdf(X, mu, np.sqrt(known**2 + v)).sum()
+
+    intervals = fit.confint()
+    np.testing.assert_allclose(
+        intervals["mu"], brute_force(loglik, fit, [(-5, 5), (5, 15)], (0, 100)), rtol=1e-6
+    )
+    expected = [0, *brute_force(lambda v, mu: loglik(mu, v), fit, [(2, 100)], (0, 10))]
+    np.testing.assert_allclose(intervals["v"], expected, rtol=1e-6)
+    np.testing.assert_allclose(fit.derive(lambda p: 3 + p["v"]).confint(), 3 + np.array(expected), rtol=1e-6)
+
+
+def test_a_profile_that_finds_a_higher_maximum_says_so():
+    x = np.array([-2.0, -2.1, -1.9, 2, 2.1])
+    fit = ml.fit(lambda loc: jstats.cauchy.logpdf(x, loc, 0.8), start={"loc": 2})
+    with pytest.warns(ml.FitWarning, match="only a local maximum"):
+        assert np.isnan(fit.confint(0.999)["loc"][0])
+
+
+def test_intervals_have_the_parameters_shapes_and_name_their_method():
+    intervals = ml.fit(GEYSER, load("faithful.csv")).confint(0.9)
+    assert {name: limits.shape for name, limits in intervals.items()} == {
+        "w": (2,),
+        "mu": (2, 2),
+        "sigma": (2, 2),
+    }
+    assert (intervals.method, intervals.level) == ("profile", 0.9)
+    assert str(intervals).startswith("90% profile-likelihood intervals")
+    assert list(intervals.to_frame().parameter) == ["w", "mu[0]", "mu[1]", "sigma[0]", "sigma[1]"]
+
+
+def test_a_derived_interval_is_an_array_that_prints_as_a_table():
+    interval = ml.fit(NORMAL, X).derive(lambda p: p["mu"], name="centre").confint(method="wald")
+    lower, upper = interval
+    assert (lower + upper) / 2 == pytest.approx(5)
+    assert "95% Wald intervals" in str(interval)
+    assert type(2 * interval) is type(np.diff(interval)) is np.ndarray
+    assert interval.to_frame().parameter[0] == "centre"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"level": 95}, "between 0 and 1"), ({"method": "Wald"}, "mean 'wald'")]
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        ml.fit(NORMAL, X).confint(**options)
