@@ -155,11 +155,13 @@ def vmap_lbfgs(name, shared_samples, replicates):
     def cost(p, data):
         return -terms(p, data).sum()
 
-    solver = jaxopt.LBFGS(cost, implicit_diff=False, unroll=False)
+    # Shapes are optimised as logs. Otherwise a step below 0 keeps one lane, and so all, to the last iteration.
+    to_params, to_free = (jnp.exp, np.log) if name == "beta" else (jnp.asarray, np.asarray)
+    solver = jaxopt.LBFGS(lambda free, data: cost(to_params(free), data), implicit_diff=False, unroll=False)
 
     def fit_one(sample):
         data = prepare(sample)
-        estimate = solver.run(jnp.array(WORKLOADS[name].true_vector), data).params
+        estimate = to_params(solver.run(jnp.array(to_free(WORKLOADS[name].true_vector)), data).params)
         return estimate, jnp.sqrt(jnp.diag(jnp.linalg.inv(jax.hessian(cost)(estimate, data))))
 
     fit_all = jax.jit(lambda samples: jax.lax.map(fit_one, samples, batch_size=16))

@@ -70,18 +70,16 @@ def refuse_a_density(model: Model, data: Data, fitter: Fitter, start: np.ndarray
     rows = row_densities(model, fitter.problem, data.rows, params)
     if rows is None or (terms < 0).any():
         return
-    landmarks = rows.landmarks()
-    probe_terms = rows.terms(rows.probes(landmarks))
-    if (np.isfinite(probe_terms) & (probe_terms < 0)).any():
+    if any((np.isfinite(terms) & (terms < 0)).any() for _, terms in rows.probes()):
         return
-    classes = rows.classes(probe_terms)
+    classes = rows.classes(rows.likely_probes()[1])
     commonest = np.bincount(classes).argmax()
     densities = rows.densities(classes)
     as_log = replace(
         densities, log_density=lambda which, x: np.log(densities.log_density(which + commonest, x).clip(0))
     )
     try:
-        normalised_cells(as_log, landmarks[classes == commonest][:1], persist=False)
+        normalised_cells(as_log, rows.landmarks(np.flatnonzero(classes == commonest)[:1]), persist=False)
     except (NotNormalisedError, TooManyCellsError):
         return
     raise ModelError(

@@ -116,4 +116,4 @@ def _solve(
 
 
 def _loglik(problem: Problem, responses: jax.Array, row: jax.Array, free: jax.Array) -> jax.Array:
-    return jnp.sum(problem.terms(free, responses[row]))
+    return -problem.objective(responses[row])(free).value  # the compiler drops the derivatives

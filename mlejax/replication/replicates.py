@@ -19,7 +19,7 @@ from mlejax.simulation.sampler import Sampler, make_sampler
 from mlejax.variates.survey import just_inside
 
 MOST_REPLICATES = 2**32  # a key is made from 32 bits of the index
-_MOST_ROWS = 10**8
+_MOST_ROWS = 10**7
 
 
 def read_seed(seed: int | None) -> int:

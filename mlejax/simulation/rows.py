@@ -1,6 +1,9 @@
 """A traced log-density, seen as one density of the response for each row."""
 
+import heapq
 import math
+from collections.abc import Iterator
+from typing import Any
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +17,7 @@ from mlejax.variates.survey import Densities
 
 _POINTS_PER_CALL = 2**13
 _MOST_LANDMARKS = 48
+_PROBES_KEPT = 8
 _MIXTURES = 12  # of two responses; one row's effect on another escapes them with a chance of 3%
 
 
@@ -34,41 +38,50 @@ class RowDensities:
         terms = np.concatenate([responses[:0], *parts])[: len(responses)]
         return np.where(terms < np.inf, terms, -np.inf)
 
-    def landmarks(self) -> np.ndarray:
-        """For each row, the numbers that the density combines with the response: a mean, say, or an end."""
-        columns = [np.zeros((self.rows, 1))]
+    def landmarks(self, rows: np.ndarray) -> np.ndarray:
+        """For each of these rows, the numbers that the density combines with the response, such as a mean."""
+        columns = [np.zeros((len(rows), 1))]
         for value in map(np.asarray, _partners(self.problem, self.params, self.rows)):
             if value.shape[:1] == (self.rows,):
-                columns.append(value.reshape(self.rows, -1)[:, :_MOST_LANDMARKS])
+                columns.append(value[rows].reshape(len(rows), -1)[:, :_MOST_LANDMARKS])
             else:
-                shared = value.ravel()[:_MOST_LANDMARKS]
-                columns.append(np.broadcast_to(shared, (self.rows, len(shared))))
+                columns.append(np.tile(value.ravel()[:_MOST_LANDMARKS], (len(rows), 1)))
         landmarks = np.hstack(columns)[:, :_MOST_LANDMARKS]
         return np.where(np.isfinite(landmarks), landmarks, 0.0)
 
-    def probes(self, landmarks: np.ndarray) -> np.ndarray:
-        """Responses that are the same in every row, some of them likely to have a positive density."""
-        usual = np.array([0.0, 0.37, 1.0, 2.3, 7.0, 61.0, 1e3, 1e6])
-        lower, upper = self.support.lower, self.support.upper
-        near = [landmarks[0], landmarks[0] * 1.01, usual, -usual, lower + usual, upper - usual]
-        values = np.unique(self.densities(np.zeros(self.rows, int)).snap(np.concatenate(near)))
-        values = values[np.abs(values) < 1e15]
-        return np.broadcast_to(values[:, None], (len(values), self.rows))
+    def probes(self) -> Iterator[tuple[float, np.ndarray]]:
+        """Values to give every row at once, some of them likely to have a density, each with its terms."""
+        usual, first_row = np.array([0.0, 0.37, 1.0, 2.3, 7.0, 61.0, 1e3, 1e6]), self.landmarks(np.zeros(1, int))[0]
+        near = [first_row, first_row * 1.01, usual, -usual, self.support.lower + usual, self.support.upper - usual]
+        values = np.unique(np.round(np.hstack(near)) if isinstance(self.support, Integers) else np.hstack(near))
+        for value in values[self.support.contains(values) & (np.abs(values) < 1e15)]:
+            yield value, self.terms(np.full((1, self.rows), value))[0]
+
+    def likely_probes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The few probes that have the highest terms, and those terms."""
+        values, terms = zip(*heapq.nlargest(_PROBES_KEPT, self.probes(), key=lambda probe: probe[1].max()), strict=True)
+        return np.array(values), np.array(terms)
 
     def classes(self, probe_terms: np.ndarray) -> np.ndarray:
         """A number for each row, shared by rows that have one density."""
-        columns = [np.asarray(x).reshape(self.rows, -1) for x in self.problem.covariates.values() if x.ndim]
-        covariates = np.ascontiguousarray(np.hstack([np.zeros((self.rows, 1)), *columns]))
-        as_bytes = covariates.view(f"V{covariates.strides[0]}").ravel()
-        _, examples, classes = np.unique(as_bytes, return_index=True, return_inverse=True)
+        examples, classes = np.zeros(1, int), np.zeros(self.rows, int)
+        if columns := [np.asarray(x).reshape(self.rows, -1) for x in self.problem.covariates.values() if x.ndim]:
+            covariates = np.ascontiguousarray(np.hstack(columns))
+            as_bytes = covariates.view(f"V{covariates.shape[1] * covariates.itemsize}").ravel()
+            _, examples, classes = np.unique(as_bytes, return_index=True, return_inverse=True)
         # Equal covariates are not enough where the density closes over a column, or uses a row's position.
         return classes if _same(probe_terms, probe_terms[:, examples[classes]]) else np.arange(self.rows)
 
-    def are_independent(self, first: np.ndarray, second: np.ndarray) -> bool:
+    def are_independent(self, first: Any, second: Any) -> bool:
         """Whether each term ignores the other rows' responses, when these two are mixed at random."""
-        masks = np.random.default_rng(0).random((_MIXTURES, self.rows)) < 0.5
-        terms = self.terms(np.vstack([first, second, np.where(masks, first, second)]))
-        return _same(terms[2:], np.where(masks, terms[0], terms[1]))
+
+        def terms(mask: np.ndarray) -> np.ndarray:
+            return self.terms(np.where(mask, first, second)[None])[0]
+
+        random, everywhere = np.random.default_rng(0), np.ones(self.rows, bool)
+        pure = terms(everywhere), terms(~everywhere)
+        masks = (random.random(self.rows) < 0.5 for _ in range(_MIXTURES))
+        return all(_same(terms(mask), np.where(mask, *pure)) for mask in masks)
 
     def densities(self, classes: np.ndarray) -> Densities:
         """One density for each class. Its points are dealt out over the rows of that class."""
@@ -92,7 +105,7 @@ class RowDensities:
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    return bool(np.allclose(a, b, rtol=1e-9, atol=1e-9))
+    return np.array_equal(a, b) or bool(np.allclose(a, b, rtol=1e-9, atol=1e-9))
 
 
 @jax.jit

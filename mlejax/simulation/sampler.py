@@ -106,17 +106,15 @@ def _table(model: Model, problem: Problem, rows: int, truth: Values) -> Quantile
             f"one term for each row, not their sum. {_GIVE_A_SAMPLER}"
         )
 
-    def require_independence(first: np.ndarray, second: np.ndarray) -> None:
+    def require_independence(first: Any, second: Any) -> None:
         if not (densities.are_independent(first, second) if model.independent is None else model.independent):
             raise ModelError(
                 "The rows are not independent: a term of logpdf depends on the response in other rows, so "
                 f"rows cannot be drawn from it one by one. {_GIVE_A_SAMPLER}"
             )
 
-    landmarks = densities.landmarks()
-    probes = densities.probes(landmarks)
-    probe_terms = densities.terms(probes)
-    require_independence(*probes[np.argsort(-probe_terms, axis=0)[[0, 1]], 0])
+    probes, probe_terms = densities.likely_probes()
+    require_independence(probes[0], probes[:2][-1])
 
     classes = densities.classes(probe_terms)
     examples = np.unique(classes, return_index=True)[1]
@@ -127,7 +125,7 @@ def _table(model: Model, problem: Problem, rows: int, truth: Values) -> Quantile
             f"density. {_GIVE_A_SAMPLER}"
         )
     try:
-        table = tabulate(densities.densities(classes), landmarks[examples], classes)
+        table = tabulate(densities.densities(classes), densities.landmarks(examples), classes)
     except TooManyCellsError:
         raise ModelError(
             f"The density's table would have over {MOST_CELLS:,} cells. {_GIVE_A_SAMPLER}"
