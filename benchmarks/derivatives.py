@@ -83,7 +83,9 @@ def maria_case(data):
 
     def loglik(v):
         risk = np.cumsum(v)
-        constant = special.gammaln(TRIALS + 1) - special.gammaln(deaths + 1) - special.gammaln(TRIALS - deaths + 1)
+        constant = (
+            special.gammaln(TRIALS + 1) - special.gammaln(deaths + 1) - special.gammaln(TRIALS - deaths + 1)
+        )
         return np.sum(constant + deaths * np.log(risk) + (TRIALS - deaths) * np.log1p(-risk))
 
     def precise(p, mu):
@@ -92,7 +94,11 @@ def maria_case(data):
 
     def exact(v):
         with mpmath.workdps(50):
-            d = {(j, k): float(mpmath.diff(precise, v.tolist(), (j, k))) for j in range(3) for k in range(3 - j)}
+            d = {
+                (j, k): float(mpmath.diff(precise, v.tolist(), (j, k)))
+                for j in range(3)
+                for k in range(3 - j)
+            }
         return np.array([d[1, 0], d[0, 1]]), np.array([[d[2, 0], d[1, 1]], [d[1, 1], d[0, 2]]])
 
     return Case(ml.Likelihood(MARIA, data), loglik, exact, np.diff(deaths / TRIALS, prepend=0))
@@ -119,8 +125,10 @@ def measure(case, method):
 
 
 def wald_coverage(model, truth, make_case, replicates, **design):
-    """Of the second parameter. Every method has the same samples and exact estimates; only the Hessian differs."""
-    cases = [make_case(data) for data in ml.simulate(model, {"v": truth}, replicates=replicates, seed=1, **design)]
+    """Of the second parameter. All methods have the same samples and estimates; only the Hessian differs."""
+    cases = [
+        make_case(data) for data in ml.simulate(model, {"v": truth}, replicates=replicates, seed=1, **design)
+    ]
     misses = np.array([abs(case.estimate[1] - truth[1]) for case in cases])
     cells = []
     for method in NAMES:
@@ -137,7 +145,12 @@ def plot(by_scale, by_size, path):
         style = {"color": colour, "marker": marker, "markersize": 5}
         errors = by_scale[:, m, 2]
         axes[0].loglog(SCALES, errors.clip(1e-16), label=method, **style)
-        axes[0].plot(SCALES[np.isnan(errors)], np.full(np.isnan(errors).sum(), 10.0 ** (1.5 + 0.6 * m)), "x", color=colour)
+        axes[0].plot(
+            SCALES[np.isnan(errors)],
+            np.full(np.isnan(errors).sum(), 10.0 ** (1.5 + 0.6 * m)),
+            "x",
+            color=colour,
+        )
         axes[1].loglog(SIZES, by_size[:, m, 2].clip(1e-16), **style)
         axes[2].loglog(SIZES, 1e3 * by_size[:, m, 3], **style)
     error_label = "relative error of the standard errors"
@@ -178,11 +191,16 @@ def main():
 
     print(f"Coverage of 95% Wald intervals in {options.replicates:,} samples\n")
     rows = [
-        [f"Normal sigma, scale {scale:.0e}", *wald_coverage(NORMAL, [3 * scale, scale], normal_case, options.replicates, n=100)]
+        [
+            f"Normal sigma, scale {scale:.0e}",
+            *wald_coverage(NORMAL, [3 * scale, scale], normal_case, options.replicates, n=100),
+        ]
         for scale in (1, 3e-4, 1e-6)
     ]
     truth = cases["Maria binomial"].estimate
-    rows.append(["Maria excess risk", *wald_coverage(MARIA, truth, maria_case, options.replicates, data=design)])
+    rows.append(
+        ["Maria excess risk", *wald_coverage(MARIA, truth, maria_case, options.replicates, data=design)]
+    )
     print_table(["Problem", *NAMES], rows)
 
 

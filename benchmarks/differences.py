@@ -14,7 +14,9 @@ def forward(f, x):
     gradient = [(f(x + step) - here) / step.sum() for step in np.diag(EPS ** (1 / 2) * size)]
     steps = np.diag(EPS ** (1 / 3) * size)
     ahead = [f(x + step) for step in steps]
-    return np.array(gradient), _hessian(steps, lambda j, k: f(x + steps[j] + steps[k]) - ahead[j] - ahead[k] + here)
+    return np.array(gradient), _hessian(
+        steps, lambda j, k: f(x + steps[j] + steps[k]) - ahead[j] - ahead[k] + here
+    )
 
 
 def central(f, x, least_size=1.0):

@@ -155,7 +155,7 @@ def vmap_lbfgs(name, shared_samples, replicates):
     def cost(p, data):
         return -terms(p, data).sum()
 
-    # Shapes are optimised as logs. Otherwise a step below 0 keeps one lane, and so all, to the last iteration.
+    # Beta's shapes are optimised as logs, or a step below 0 keeps a whole batch to the last iteration.
     to_params, to_free = (jnp.exp, np.log) if name == "beta" else (jnp.asarray, np.asarray)
     solver = jaxopt.LBFGS(lambda free, data: cost(to_params(free), data), implicit_diff=False, unroll=False)
 

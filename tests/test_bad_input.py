@@ -207,3 +207,27 @@ with pytest.raises(ml.ModelError, match="float32.*Import mlejax before"):
     ml.fit(lambda mu: -((rounded - mu) ** 2), start={"mu": 0})
 """
     subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("logpdf", "codes", "message"),
+    [
+        (lambda x, g, mu: normal(x, mu[g], 1.0), [1, 1, 2, 2, 3, 3], "entry 3 of an axis of length 3"),
+        (lambda x, g, mu: normal(x, mu[g], 1.0), [0, 0, 1, 1, 2, -9], "entry -9 of an axis of length 3"),
+        (
+            lambda x, g, mu: normal(x, mu[0] + mu[3] * g, 1.0),
+            [0, 0, 1, 1, 2, 2],
+            "entry 3 of an axis of length 3",
+        ),
+    ],
+)
+def test_an_index_out_of_range(logpdf, codes, message):
+    with pytest.raises(ml.ModelError, match=message):
+        ml.fit(ml.Model(logpdf, {"mu": ml.real(3)}), {"x": X, "g": codes})
+
+
+def test_a_closed_over_pandas_column_gets_its_cure():
+    x = pd.Series(X)
+    for logpdf in (lambda mu: -((x - mu) ** 2), lambda mu: normal(x, mu, 1.0)):
+        with pytest.raises(ml.ModelError, match="to_numpy"):
+            ml.fit(logpdf, start={"mu": 0})

@@ -45,13 +45,12 @@ def test_a_second_analysis_traces_and_compiles_nothing(compilations, has_sampler
 
 
 def test_the_short_form_over_new_data_compiles_nothing(compilations):
-    for seed in range(3):
+    def fit_mean(x):
+        return ml.fit(lambda mu: jnp.logaddexp(normal(x, mu, 1.0), -np.inf), start={"mu": 0}).params["mu"]
+
+    for x in np.random.default_rng(0).normal(size=(3, 19)):
         compilations.clear()
-        x = np.random.default_rng(seed).normal(size=19)
-        fit = ml.fit(
-            lambda mu, x=None, values=x: jnp.logaddexp(normal(values, mu, 1.0), -np.inf), start={"mu": 0}
-        )
-        assert fit.params["mu"] == pytest.approx(x.mean())
+        assert fit_mean(x) == pytest.approx(x.mean())
     assert compilations == []
 
 
@@ -92,3 +91,14 @@ def test_functions_that_differ_only_inside_a_loop_or_a_rule_are_told_apart():
             for f in (looped, ruled)
         ]
         assert scores == [6 * factor, 3 * factor]
+
+
+def test_an_array_inside_a_library_object_may_change_too():
+    scale = np.ones(4)
+    density = jax.tree_util.Partial(normal, sigma=scale)
+    model = ml.Model(lambda x, mu: density(x, mu), {"mu": ml.real()}, support=ml.real())
+    first = ml.fit(model, [1.0, 2, 3, 6])
+    scale *= 10
+    assert (first.se["mu"], ml.fit(model, [1.0, 2, 3, 6]).se["mu"]) == pytest.approx((0.5, 5))
+    with pytest.raises(ml.ModelError, match="has changed since this fit"):
+        first.coverage()

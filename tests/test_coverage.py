@@ -243,6 +243,12 @@ def test_a_dependent_series_is_simulated_by_its_own_sampler():
             lambda key, dims, mean: ml.variates.poisson(key, (), mean),
             r"each of the 10 rows",
         ),
+        (
+            POISSON,
+            {"mean": 2},
+            lambda key, dims: np.random.default_rng(0).poisson(2, dims),
+            "no use of its key",
+        ),
     ],
 )
 def test_a_wrong_sampler_is_refused(model, truth, sample, message):

@@ -1,7 +1,11 @@
 """Estimates, standard errors and statuses, against closed forms and independent optimisers."""
 
+import copy
 import dataclasses
+import pickle
+from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -253,3 +257,77 @@ def test_models_and_fits_cannot_be_changed():
         NORMAL.params["mu"] = ml.unit()
     with pytest.raises(ValueError, match="read-only"):
         fit.cov[0, 0] = 1
+
+
+def test_a_peak_in_rounding_noise_is_never_ok():
+    """These data have lighter tails than any member, so k and df run out to where log-gammas cancel."""
+    beta_binomial = ml.Model(
+        lambda y, m, k: jstats.betabinom.logpmf(y, 10, m * k, (1 - m) * k),
+        {"m": ml.unit(), "k": ml.positive()},
+    )
+    student = ml.Model(
+        lambda x, s, df: jstats.t.logpdf(x, df, 0, s), {"s": ml.positive(), "df": ml.positive()}
+    )
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        for model, data in [(beta_binomial, random.integers(2, 6, 40)), (student, random.uniform(-1, 1, 50))]:
+            with pytest.warns(ml.FitWarning):
+                assert ml.fit(model, data).status == "not_converged"
+
+
+def test_a_wrong_hessian_is_never_ok():
+    def logpdf(x, mu):
+        return -(x - mu) * (x - jax.lax.stop_gradient(mu)) - (x - mu) ** 2 / 20
+
+    with pytest.warns(ml.FitWarning):
+        assert ml.fit(logpdf, SIX, start={"mu": 5}).status == "not_converged"
+
+
+def test_a_lower_regular_maximum_is_not_preferred_to_a_higher_kink():
+    z = np.linspace(0, 10, 30)
+    y = 1 + np.maximum(z - 6, 0) + np.random.default_rng(16).normal(size=30)
+    params = {"a": ml.real(), "b": ml.real(), "knot": ml.interval(0, 10), "s": ml.positive()}
+    with pytest.warns(ml.FitWarning, match="kink"):
+        fit = ml.fit(lambda a, b, knot, s: normal(y, a + b * jnp.maximum(z - knot, 0), s), params=params)
+    squares = [np.linalg.lstsq(np.column_stack([z**0, np.maximum(z - knot, 0)]), y)[1][0] for knot in z[:-1]]
+    assert fit.params["knot"] == pytest.approx(z[np.argmin(squares)], abs=1e-3)
+
+
+def test_a_fixed_parameter_is_not_differentiated():
+    assert ml.fit(lambda mu, k: -((SIX - mu) ** k), start={"mu": 0}, fixed={"k": 2}).params[
+        "mu"
+    ] == pytest.approx(5)
+    fit = ml.fit(
+        lambda a, s: jstats.gamma.logpdf(SIX, a, scale=s).sum() + jstats.gamma.logsf(6.0, a, scale=s),
+        start={"s": 3},
+        fixed={"a": 1},
+    )
+    assert (fit.params["s"], fit.se["s"]) == pytest.approx((6, 6 / np.sqrt(6)))
+
+
+@pytest.mark.parametrize(
+    "logpdf",
+    [jax.jit(normal), jax.vmap(normal, (0, None, None)), jnp.vectorize(normal)],
+    ids=["jit", "vmap", "vectorize"],
+)
+def test_a_density_may_be_wrapped_by_jax(logpdf):
+    assert dict(ml.fit(ml.Model(logpdf, NORMAL.params), SIX).params) == pytest.approx({"mu": 5, "sigma": 2})
+
+
+def test_a_column_does_not_replace_an_argument_bound_by_partial():
+    fit = ml.fit(ml.Model(partial(normal, sigma=2.0), {"mu": ml.real()}), {"x": SIX, "sigma": SIX})
+    assert fit.se["mu"] == pytest.approx(2 / np.sqrt(6))
+
+
+def test_only_the_columns_that_index_become_integers():
+    data = {"y": SIX, "group": np.arange(6) % 2, "size": np.full(6, 10**7)}
+    fit = ml.fit(
+        lambda y, group, size, mu: normal(y, mu[group] * size**3 / 1e21, 1.0), data, start={"mu": [0, 0]}
+    )
+    np.testing.assert_allclose(fit.params["mu"], [SIX[::2].mean(), SIX[1::2].mean()])
+
+
+def test_results_can_be_copied_and_their_numbers_pickled():
+    fit = copy.deepcopy(ml.fit(copy.deepcopy(NORMAL), SIX))
+    model, params, intervals = pickle.loads(pickle.dumps((NORMAL, fit.params, fit.confint())))
+    assert (model.params, params, str(intervals)) == (NORMAL.params, fit.params, str(fit.confint()))

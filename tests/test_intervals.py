@@ -1,9 +1,12 @@
 """Profile and delta-method intervals, against closed forms and brute force."""
 
+import warnings
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from examples import GEYSER, NORMAL, load, normal
+from jax.scipy import special as jspecial
 from jax.scipy import stats as jstats
 from scipy import optimize, stats
 
@@ -142,3 +145,52 @@ def test_a_derived_interval_is_an_array_that_prints_as_a_table():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         ml.fit(NORMAL, X).confint(**options)
+
+
+def test_quantities_that_span_many_powers_of_ten():
+    fit = ml.fit(NORMAL, X)
+    np.testing.assert_allclose(
+        np.log(fit.derive(lambda p: jnp.exp(30 * p["mu"])).confint()), 30 * fit.confint()["mu"], rtol=1e-6
+    )
+    tail = fit.derive(lambda p: jstats.norm.cdf((p["mu"] - 25) / p["sigma"])).confint()
+    expected = brute_force(
+        lambda z, s: stats.norm.logpdf(X, 25 + z * s, s).sum(), fit, [(-30, -10), (-10, -1)], (0.3, 40)
+    )
+    np.testing.assert_allclose(stats.norm.ppf(tail), expected, rtol=1e-6)
+
+
+def test_a_function_with_no_second_derivative_in_jax():
+    fit = ml.fit(NORMAL, X)
+    interval = fit.derive(lambda p: jspecial.gammainc(p["sigma"], 2.0)).confint()
+    np.testing.assert_allclose(interval, stats.gamma.cdf(2, fit.confint()["sigma"][::-1]), rtol=1e-6)
+    with pytest.raises(ml.ModelError, match="no derivative in JAX"):
+        fit.derive(lambda p: jspecial.betainc(p["mu"], 2.0, 0.5))
+
+
+@pytest.mark.parametrize("b", [4.0, 1.0])
+def test_a_ratio_has_fiellers_interval(b):
+    fit = ml.fit(lambda means: normal(np.array([3.0, b]), means, 1.0), start={"means": [0, 0]})
+    cut = stats.chi2.ppf(0.95, 1)
+    low, high = np.sort(np.roots([b**2 - cut, -6 * b, 9 - cut]))
+    expected = [low, high] if b**2 > cut else [high, np.inf]
+    np.testing.assert_allclose(
+        fit.derive(lambda p: p["means"][0] / p["means"][1]).confint(), expected, rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_derived_profile_can_leave_the_boundary(seed):
+    def logpdf(y, zero, rate):
+        return jnp.log(zero * (y == 0) + (1 - zero) * jstats.poisson.pmf(y, rate))
+
+    def loglik(mean, zero):
+        return np.log(zero * (y == 0) + (1 - zero) * stats.poisson.pmf(y, mean / (1 - zero))).sum()
+
+    y = np.random.default_rng(seed).poisson(1.3, 30)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The maximum is on the boundary")
+        fit = ml.fit(logpdf, y, params={"zero": ml.unit(), "rate": ml.positive()})
+    expected = brute_force(loglik, fit, [(0.3, y.mean()), (y.mean(), 4)], (0, 0.9))
+    np.testing.assert_allclose(
+        fit.derive(lambda p: p["rate"] * (1 - p["zero"])).confint(), expected, rtol=1e-4
+    )

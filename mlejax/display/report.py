@@ -7,7 +7,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,6 +66,9 @@ class Printable(ABC):
 
     def _repr_html_(self) -> str:
         return self._report().html()
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # results cannot be changed, and the programs in them cannot be copied
 
 
 def frame(columns: Mapping[str, Any]) -> "pd.DataFrame":

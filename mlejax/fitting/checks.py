@@ -8,7 +8,7 @@ import numpy as np
 from mlejax.errors import DataError, ModelError, listing
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data, rows_named
-from mlejax.modelling.layout import Values
+from mlejax.modelling.layout import Values, label
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
 from mlejax.simulation.sampler import row_densities
@@ -27,8 +27,8 @@ def explain_bad_start(
     """Blames the data for a row that is impossible at every start, and otherwise the start."""
     layout = fitter.problem.layout
     terms, params = evaluate(fitter, start)
-    scalars = np.concatenate([np.empty(0), *layout.scalars(params)])
-    point = listing((f"{name} = {value:.6g}" for name, value in zip(layout.names, scalars, strict=True)), 12)
+    entries = ((name, index) for name, domain in model.params.items() for index in domain.indices)
+    point = listing((f"{label(name, index)} = {params[name][index]:.6g}" for name, index in entries), 12)
     if np.isfinite(terms).all():
         return ModelError(
             f"logpdf is finite at the start ({point}), but its derivatives are not. Look for sqrt, log or a "

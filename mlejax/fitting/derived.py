@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from mlejax.display.report import Printable, Report
-from mlejax.fitting.estimates import EstimateTable, frozen
+from mlejax.fitting.estimates import EstimateTable
 from mlejax.fitting.intervals import DerivedInterval, IntervalTable
 from mlejax.inference.intervals import Inference
+from mlejax.modelling.frozen import frozen
 
 if TYPE_CHECKING:
     import pandas as pd

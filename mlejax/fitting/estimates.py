@@ -1,7 +1,7 @@
 """The table of estimates that a fit and a derived quantity share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -33,10 +33,3 @@ class EstimateTable(NamedTuple):
             for name, value, se, limits in zip(self.names, self.value, self.se, self.limits, strict=True)
         ]
         return Report(heading, ["", "estimate", "std. error", "Wald 2.5%", "Wald 97.5%"], rows, notes)
-
-
-def frozen(values: Any) -> Any:
-    """A NumPy scalar, or an array that cannot be changed."""
-    array = np.array(values)
-    array.flags.writeable = False
-    return array[()]

@@ -19,7 +19,8 @@ from mlejax.modelling.domains import Domain, real
 from mlejax.modelling.layout import read_values
 from mlejax.modelling.model import Model
 from mlejax.replication.batches import Plan, select
-from mlejax.replication.fitter import SAME_MAXIMUM, Fitter
+from mlejax.replication.fitter import Fitter
+from mlejax.replication.search import SAME_MAXIMUM, search
 from mlejax.solving.given import given_start
 from mlejax.solving.solve import Outcome, Solution, choose_solver
 
@@ -57,7 +58,7 @@ def fit(
     fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver)
 
     sample = _sample(problem, response)
-    solution, first = fitter.search(_ONLY_ROW, sample, given[None])
+    solution, first = search(fitter, _ONLY_ROW, sample, given[None])
     if solution.outcome[0] == Outcome.BAD_START:
         raise explain_bad_start(model, bound, fitter, sample, given, first[0])
     solution = _keep_signs(fitter, solution, given)

@@ -1,7 +1,7 @@
 """Confidence intervals as users get them."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from mlejax.errors import FitWarning, listing
 from mlejax.inference.intervals import METHODS, Inference, read_method
 from mlejax.inference.profile_search import Ending
 from mlejax.inference.wald import critical_value
+from mlejax.modelling.frozen import FrozenMapping
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,21 +78,12 @@ class IntervalTable(Printable):
         )
 
 
-class Intervals(Printable, Mapping[str, np.ndarray]):
+class Intervals(Printable, FrozenMapping[np.ndarray]):
     """From each parameter's name to its limits, an array of the shape `(*shape, 2)`."""
 
     def __init__(self, table: IntervalTable, by_name: Mapping[str, np.ndarray]) -> None:
-        self._table, self._by_name = table, by_name
-        self.method, self.level = table.method, table.level
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self._by_name[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._by_name)
-
-    def __len__(self) -> int:
-        return len(self._by_name)
+        super().__init__(by_name)
+        self._table, self.method, self.level = table, table.method, table.level
 
     def to_frame(self) -> "pd.DataFrame":
         return self._table.to_frame()

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -13,16 +12,18 @@ import numpy as np
 from mlejax.display.report import Printable, Report
 from mlejax.errors import ModelError, listing
 from mlejax.fitting.derived import Derived
-from mlejax.fitting.estimates import EstimateTable, frozen
+from mlejax.fitting.estimates import EstimateTable
 from mlejax.fitting.intervals import Intervals, IntervalTable
 from mlejax.fitting.status import Status
 from mlejax.fitting.trace import Trace
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.wald import covariance
-from mlejax.likelihood.likelihood import differentiate
+from mlejax.likelihood.density import trace_density
+from mlejax.likelihood.likelihood import differentiate, evaluate
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
+from mlejax.modelling.frozen import FrozenMapping, frozen
 from mlejax.modelling.layout import Values, label
 from mlejax.modelling.model import Model
 from mlejax.replication.batches import select
@@ -156,12 +157,24 @@ class Fit(Printable):
 
     def _by_name(self, rest: Values, scalars: np.ndarray) -> Mapping[str, Any]:
         values = self._problem.layout.with_scalars(rest, scalars)
-        return MappingProxyType({name: frozen(value) for name, value in values.items()})
+        return FrozenMapping({name: frozen(value) for name, value in values.items()})
 
     def _design(self, options: dict[str, Any]) -> dict[str, Any]:
         """The options, with this fit's covariates and size unless they give others."""
         if self.status == Status.NOT_CONVERGED:
             raise ModelError("This fit found no maximum, so it has no estimates to simulate from.")
+        params, data = (
+            {name: np.asarray(value) for name, value in self.params.items()},
+            dict(self._data.columns),
+        )
+        then, now = (
+            evaluate(f, params, data) for f in (self._problem.density, trace_density(self.model, self._data))
+        )
+        if not np.array_equal(then, now, equal_nan=True):
+            raise ModelError(
+                "A value that logpdf reads from outside itself has changed since this fit, so simulating "
+                "would use another model. Restore the value, or fit again."
+            )
         if "data" in options:
             return options
         columns = self._data.as_given()

@@ -8,6 +8,7 @@ import numpy as np
 from mlejax.errors import listing
 from mlejax.likelihood.problem import Problem
 from mlejax.replication.fitter import Fitter
+from mlejax.solving.newton import MOST_ITERATIONS
 from mlejax.solving.solve import Outcome, Solution
 
 
@@ -15,6 +16,16 @@ class Status(StrEnum):
     OK = "ok"
     BOUNDARY = "boundary"
     NOT_CONVERGED = "not_converged"
+
+
+_CAUSES = {
+    Outcome.STALLED: "the optimiser stopped where the log-likelihood has no regular peak",
+    Outcome.ROUGH: (
+        "where the optimiser stopped, the log-likelihood and its derivatives disagree, as they do when "
+        "logpdf has lost its digits to rounding"
+    ),
+    Outcome.UNFINISHED: f"the log-likelihood was still rising after {MOST_ITERATIONS} iterations",
+}
 
 
 def diagnose(fitter: Fitter, solution: Solution) -> tuple[Status, list[str]]:
@@ -27,17 +38,13 @@ def diagnose(fitter: Fitter, solution: Solution) -> tuple[Status, list[str]]:
             "domain. There is no standard error there, and the other parameters' errors hold it there. "
             "Use fit.confint() for profile intervals, and fit.coverage() to see how well they do."
         ]
-    cause = (
-        f"the log-likelihood was still rising after {solution.iterations} iterations"
-        if solution.outcome == Outcome.UNFINISHED
-        else "the optimiser stopped where the log-likelihood has no regular peak"
-    )
+    cause = _CAUSES[solution.outcome]
     return Status.NOT_CONVERGED, [
         f"No maximum was found: {cause}. The trouble is in {listing(owners(_suspects(fitter, solution)))}, "
         "which may be running off to infinity, not be identified by the data, or sit at a kink or an edge of "
         "the support. The values shown are not estimates. Check that the function is a log-likelihood and "
-        "not its negative, and that each parameter has its domain; then try another start, or hold a "
-        "parameter with fixed=."
+        "not its negative, and that each parameter has its domain. Then centre any covariate that is far "
+        "from 0, try another start, or hold a parameter with fixed=."
     ]
 
 
@@ -49,6 +56,9 @@ def _suspects(fitter: Fitter, solution: Solution) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         eigenvalues, directions = np.linalg.eigh(np.nan_to_num(information / scale / scale[:, None]))
         slope = np.abs(solution.score) / scale
+    if solution.outcome == Outcome.ROUGH:  # rounding takes over as a parameter runs far out
+        reach = np.abs(solution.free) * [axis.logarithmic or 1e-3 for axis in fitter.problem.layout.axes]
+        return reach >= reach.max() / 2
     suspects = (np.abs(directions[:, eigenvalues < 1e-8]) > 0.1).any(axis=1) | (slope > 1e-3)
     if not suspects.any():  # on the way to infinity, Newton's next step stays long as its gain vanishes
         move = np.abs(solution.cov @ solution.score) / np.maximum(np.abs(solution.free), 1e-300)

@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
 from mlejax.display.report import Printable, Report, frame
-from mlejax.fitting.estimates import frozen
 from mlejax.inference.quantities import Quantities
 from mlejax.likelihood.problem import Problem
+from mlejax.modelling.frozen import FrozenMapping, frozen
 from mlejax.modelling.layout import Values
 from mlejax.replication.fitter import Fitter
 
@@ -36,7 +35,7 @@ class Trace(Printable):
         reached = np.flatnonzero(np.isfinite(path[:, -1]))
         moved = reached[np.append(True, np.diff(path[reached, :-1], axis=0).any(axis=1))]
         return cls(
-            MappingProxyType({name: frozen(params[name][moved]) for name in order}),
+            FrozenMapping({name: frozen(params[name][moved]) for name in order}),
             frozen(path[moved, -1]),
             dict(zip(fitter.problem.layout.names, scalars[moved].T, strict=True)),
         )

@@ -49,22 +49,35 @@ class Inference:
         return self._profile(z, targets)
 
     def _profile(self, z: float, targets: np.ndarray) -> Limits:
+        count = len(self.solution.outcome)
+        row, target, side = (
+            part.ravel() for part in np.meshgrid(np.arange(count), targets, [-1.0, 1.0], indexing="ij")
+        )
+        bounds = self.quantities.bounds[target]
+        limits = self._search(z, row, target, side, bounds)
+
+        # A tail probability spans more powers of ten than a linear scale can. If its range is guessed from
+        # its value and the profile then crosses, that is the limit whether or not the guess was right.
+        is_lost = (limits.ending == Ending.FAILED) | (limits.ending == Ending.UNFINISHED)
+        again = np.flatnonzero(is_lost & np.isinf(bounds).all(axis=1) & self.solution.is_maximum[row])
+        if len(again):
+            value = self.estimates.value[row[again], target[again]][:, None]
+            guess = np.select([value < 0, value < 1], [[-np.inf, 0.0], [0.0, 1.0]], [0.0, np.inf])
+            retried = self._search(z, row[again], target[again], side[again], guess)
+            crossed = retried.ending == Ending.CROSSED
+            limits = overwrite(limits, again[crossed], select(retried, crossed))
+        return Limits(*(part.reshape(count, len(targets), 2) for part in limits))
+
+    def _search(self, z: float, *tasks: np.ndarray) -> Limits:
         """As with fits, the slow searches are cut short and run again together."""
-        fitter, count = self.fitter, len(self.solution.outcome)
-        tasks = [part.ravel() for part in np.meshgrid(np.arange(count), targets, [-1.0, 1.0], indexing="ij")]
-        solutions = jax.device_put(select(self.solution, np.arange(len(fitter.responses)) % count))
+        fitter = self.fitter
+        padded = select(self.solution, np.arange(len(fitter.responses)) % len(self.solution.outcome))
+        shared = (fitter.problem, self.quantities, fitter.responses, jax.device_put(padded), np.float64(z))
         limits = Limits(np.full(len(tasks[0]), np.nan), np.full(len(tasks[0]), Ending.UNFINISHED))
         for budget in _BUDGETS if fitter.plan.lanes > 1 else _BUDGETS[-1:]:
             if len(left := np.flatnonzero(limits.ending == Ending.UNFINISHED)):
-                shared = (
-                    fitter.problem,
-                    self.quantities,
-                    fitter.responses,
-                    solutions,
-                    np.float64(z),
-                    np.int64(budget),
+                found = over_items(
+                    profile_limit, (), fitter.plan, (*shared, np.int64(budget)), *select(tasks, left)
                 )
-                limits = overwrite(
-                    limits, left, over_items(profile_limit, (), fitter.plan, shared, *select(tasks, left))
-                )
-        return Limits(*(part.reshape(count, len(targets), 2) for part in limits))
+                limits = overwrite(limits, left, found)
+        return limits

@@ -30,10 +30,14 @@ def profile_limit(
     row: jax.Array,
     target: jax.Array,
     side: jax.Array,
+    bounds: jax.Array,
 ) -> Limits:
-    """One row's lower (`side` -1) or upper (+1) limit for the quantity at the position `target`."""
+    """One row's lower (`side` -1) or upper (+1) limit for the quantity at the position `target`.
+
+    The search runs on a log or logit scale where the quantity has finite `bounds`.
+    """
     solution = select(solutions, row)
-    lower, upper = jnp.asarray(quantities.bounds)[target]
+    lower, upper = bounds
     range_end = jnp.where(side > 0, upper, lower)
 
     def h(free: jax.Array) -> jax.Array:  # grows towards the limit, on a scale with no ends

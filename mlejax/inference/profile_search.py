@@ -27,6 +27,7 @@ MOST_ITERATIONS = 300  # of Newton's method, for one limit
 _ITERATIONS_PER_POINT = 50
 _MOST_MISSES = 4  # points that could not be found
 _LONGEST_LOG_MOVE = 3.0
+_SHORTENINGS = np.array([1.0, 0.5, 0.25, 0.1])
 _ROOT_TOLERANCE = 1e-4  # the last Newton move squares it
 
 
@@ -66,8 +67,8 @@ class Progress(NamedTuple):
     misses: jax.Array
     inside: jax.Array  # the furthest h known to be within the limit
     outside: jax.Array  # the nearest known to be beyond it
-    change: jax.Array  # in the drop, over the last move
-    levelling: jax.Array  # moves in a row over which that change was small and shrinking
+    rise: jax.Array  # see _take_stock
+    levelling: jax.Array  # moves in a row at which the rise was small and shrinking
 
 
 class ProfileSearch:
@@ -119,7 +120,7 @@ class ProfileSearch:
 
         none, unknown = jnp.zeros((), int), jnp.full((), np.inf)
         aim = self.origin + self.first_move
-        first = Progress(self.maximum, aim, ending, none, none, self.origin, unknown, unknown, none)
+        first = Progress(self.maximum, aim, ending, none, none, self.origin, unknown, 0 * self.se, none)
         return jax.lax.while_loop(is_running, advance, (none, first, begin(first)))[1]
 
     def _newton(self, progress: Progress) -> TrustRegionNewton:
@@ -129,12 +130,19 @@ class ProfileSearch:
         def tension(free: jax.Array) -> jax.Array:
             return spring.energy(self.h(free))
 
+        def bend(free: jax.Array) -> jax.Array:
+            try:
+                return jax.hessian(tension)(free)
+            except (
+                NotImplementedError
+            ):  # as for gammainc. Leaving out h's own curvature only slows the search
+                normal = jax.grad(self.h)(free)
+                return spring.stiffness * jnp.outer(normal, normal)
+
         def pulled(free: jax.Array) -> Expansion:
             value, gradient, hessian = self.objective(free)
             energy, pull = jax.value_and_grad(tension)(free)
-            return Expansion(
-                value + self.loglik + energy, gradient + pull, hessian + jax.hessian(tension)(free)
-            )
+            return Expansion(value + self.loglik + energy, gradient + pull, hessian + bend(free))
 
         tolerance = jnp.maximum(0.1 * 0.03**progress.points, 1e-7)  # early points need not be exact
         return TrustRegionNewton(pulled, self.axes, _ITERATIONS_PER_POINT, tolerance, certify=False)
@@ -167,13 +175,15 @@ class ProfileSearch:
         return Spring(progress.aim, stiffness, jnp.maximum(expected_slope, 0.0))
 
     def _predict(self, last: Point, move: jax.Array) -> jax.Array:
-        """Along the tangent, but not absurdly far, as it would lead where h is nearly flat."""
+        """Along the tangent: not absurdly far where h is nearly flat, nor through a ratio's pole."""
         is_log = np.array([axis.logarithmic for axis in self.axes], bool)
         reach = 4 * (jnp.abs(last.free - self.maximum.free) + self.z * self.coordinate_se)
         log_reach = _LONGEST_LOG_MOVE + jnp.where(self.is_logarithmic, jnp.abs(move), 0.0)
         shift = last.tangent * move
         excess = jnp.abs(shift) / jnp.where(is_log, jnp.minimum(reach, log_reach), reach)
-        return last.free + jnp.nan_to_num(shift / jnp.max(excess, initial=1.0))
+        options = last.free + jnp.outer(_SHORTENINGS, jnp.nan_to_num(shift / jnp.max(excess, initial=1.0)))
+        misses = jnp.abs(jax.vmap(self.h)(options) - last.h - move)
+        return options[jnp.argmin(jnp.nan_to_num(misses, nan=jnp.inf))]
 
     def _take_stock(self, progress: Progress, point: Point, error: jax.Array) -> Progress:
         """Narrows the bracket, sees whether the search has ended, and aims again."""
@@ -198,7 +208,11 @@ class ProfileSearch:
         change = jnp.abs(point.drop - last.drop)
         travelled = self.se + point.h - self.origin
         is_stuck = is_open & (jnp.abs(moved) < jnp.minimum(1e-3 * asked, 1e-6 * travelled)) & (change < 1e-3)
-        is_level = (change < 0.01 * (z**2 / 2 - point.drop)) & (change < 0.6 * progress.change + 1e-7 * z**2)
+        # The drop's rise for each e-fold of distance. Were it to keep shrinking, little more would be added.
+        rise = jnp.abs(point.slope) * jnp.where(self.is_logarithmic, 1.0, travelled)
+        is_level = (
+            (rise < 0.05 * (z**2 / 2 - point.drop)) & (rise < 0.6 * progress.rise + 1e-9) & (error < 1e-3)
+        )
         levelling = jnp.where(is_open & is_level & (moved > 0.9 * asked), progress.levelling + 1, 0)
         cases = {
             Ending.BETTER_MAXIMUM: point.drop < -1e-3 - 10 * error,
@@ -206,13 +220,13 @@ class ProfileSearch:
             & (jnp.abs(root - z) < _ROOT_TOLERANCE * jnp.minimum(z, 1))
             & (error < 1e-6),
             Ending.OWN_END: is_stuck & ~self.is_logarithmic,
-            Ending.RANGE_END: levelling >= jnp.where(self.is_logarithmic, 2, 4),
+            Ending.RANGE_END: levelling >= jnp.where(self.is_logarithmic | (point.drop > 1e-3), 2, 8),
         }
         ending = first_true(cases, Ending.UNFINISHED)
         aim = jnp.where(ending == Ending.OWN_END, point.h, aim)
 
         return Progress(
-            point, aim, ending, progress.points + 1, progress.misses, inside, outside, change, levelling
+            point, aim, ending, progress.points + 1, progress.misses, inside, outside, rise, levelling
         )
 
 

@@ -13,6 +13,7 @@ from mlejax.likelihood.density import as_floats, param_types
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.layout import Layout, label
 from mlejax.modelling.model import Model
+from mlejax.tracing.indices import check_indices
 from mlejax.tracing.program import Program, static
 from mlejax.tracing.user_code import trace_user_code
 
@@ -55,7 +56,17 @@ def _trace(model: Model, name: str, function: Callable[..., Any]) -> Program:
     role = f"The derived quantity {name!r}"
     if not callable(function):
         raise ModelError(f'{role} must be a function of the parameters, such as lambda p: p["mu"] ** 2.')
+    types = param_types(model)
     try:
-        return trace_user_code(function, role, lambda params: as_floats(function(params)), param_types(model))
+        program = trace_user_code(function, role, lambda params: as_floats(function(params)), types)
     except ModelError as error:
         raise ModelError(f"{error}\nIt is given one mapping, with the keys {list(model.params)}.") from None
+    check_indices(program, role, types)
+    try:
+        _slopes.trace(program, types)
+    except (NotImplementedError, TypeError, ValueError) as error:
+        raise ModelError(f"{role} has no derivative in JAX ({str(error).splitlines()[0]}).") from None
+    return program
+
+
+_slopes = jax.jit(jax.jacrev(Program.__call__, argnums=1))

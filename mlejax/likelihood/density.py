@@ -11,15 +11,16 @@ from mlejax.errors import ModelError, listing
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
+from mlejax.tracing.indices import check_indices
 from mlejax.tracing.program import Program
 from mlejax.tracing.user_code import trace_user_code
 
 
 def trace_density(model: Model, data: Data) -> Program:
-    """The program `(params, columns) -> terms`."""
+    """The program `(params, columns) -> terms`. A response that is still to be drawn is given as a shape."""
 
     def terms(params: Values, columns: Values) -> Any:
-        return as_floats(model.logpdf(**params, **columns))
+        return as_floats(model.signature.call(model.logpdf, params | columns))
 
     density = trace_on_data(model.logpdf, "logpdf", terms, model, data)
     shape = density.result_types.shape
@@ -51,7 +52,7 @@ def trace_on_data(
     """Traces `call(params, columns, *examples)`.
 
     Columns are float64, which cannot overflow as integers do. A function that fails on those, because it
-    indexes by a column say, gets the integer and boolean columns as they were given.
+    indexes by a column say, gets those that it needs as the integers or booleans that they were.
     """
 
     def attempt(types: Mapping[str, type]) -> Program:
@@ -64,15 +65,24 @@ def trace_on_data(
         arguments = (param_types(model), columns, *examples)
         return trace_user_code(function, role, typed, *arguments, variant=(variant, *types.items()))
 
-    try:
+    def works(types: Mapping[str, type]) -> bool:
         try:
-            return attempt({})
+            attempt(types)
         except ModelError:
-            if not data.exact_types:
-                raise
-        return attempt(data.exact_types)
+            return False
+        return True
+
+    types = {} if works({}) else dict(data.exact_types)
+    if len(types) > 1 and works(types):
+        for name in list(types):
+            fewer = {other: kind for other, kind in types.items() if other != name}
+            types = fewer if works(fewer) else types
+    try:
+        program = attempt(types)
     except ModelError as error:
         raise ModelError(f"{error}\n{_shapes(data)}" if "shape" in str(error) else str(error)) from None
+    check_indices(program, role, param_types(model), dict(data.columns), *examples)
+    return program
 
 
 def param_types(model: Model) -> Values:

@@ -19,7 +19,7 @@ import numpy as np
 from mlejax.errors import ModelError
 from mlejax.likelihood.jets import CONSTANT, Jet, advance
 from mlejax.modelling.domains import symmetric
-from mlejax.modelling.layout import Values
+from mlejax.modelling.layout import Layout, Values
 from mlejax.tracing.graph import Graph, Step
 from mlejax.tracing.program import Array, Program
 
@@ -34,27 +34,28 @@ class Expansion(NamedTuple):
 
 
 def expand(
-    density: Program, to_params: Callable[[jax.Array], Values], x: jax.Array, columns: Values
+    density: Program, layout: Layout, to_params: Callable[[jax.Array], Values], x: jax.Array, columns: Values
 ) -> Expansion:
     """The sum of `density(to_params(x), columns)`, with its derivatives in x."""
     try:
-        return _expand(density, to_params, x, columns)
+        return _expand(density, layout, to_params, x, columns)
     except (NotImplementedError, TypeError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(
             f"JAX cannot differentiate logpdf twice in its parameters ({cause}). It has no such derivatives "
             "for the shapes of gammainc and betainc, which gamma and beta CDFs use, or through while_loop. "
-            "Write that part another way, or pass the parameter's value as data."
+            "Write that part another way, or hold the parameter with fixed=."
         ) from None
 
 
 def _expand(
-    density: Program, to_params: Callable[[jax.Array], Values], x: jax.Array, columns: Values
+    density: Program, layout: Layout, to_params: Callable[[jax.Array], Values], x: jax.Array, columns: Values
 ) -> Expansion:
     graph, (output,) = density.graph, density.graph.outputs
     rows = graph.types[output].shape
     params = to_params(x)
-    channels, steps = _split(graph, graph.arguments[: len(params)])
+    slots = dict(zip(sorted(params), graph.arguments, strict=False))  # JAX flattens a dict in sorted order
+    channels, steps = _split(graph, [slots[block.name] for block in layout.blocks])
     values = density.inputs(params, columns)
     jets = {slot: Jet({a: 1.0}, {}) for a, slot in enumerate(channels)}
     for step in steps:
@@ -114,7 +115,7 @@ def _expand(
     return Expansion(jnp.sum(terms), gradient, hessian)
 
 
-def _split(graph: Graph, parameters: tuple[int, ...]) -> tuple[list[int], list[Step]]:
+def _split(graph: Graph, parameters: list[int]) -> tuple[list[int], list[Step]]:
     """The channels' slots, and the elementwise steps that lead from them to the output."""
     (output,) = graph.outputs
     shapes = ((), graph.types[output].shape)

@@ -72,4 +72,4 @@ def differentiate(
 def _expand_in_scalars(
     density: Program, layout: Layout, scalars: jax.Array, params: Values, columns: Values
 ) -> Expansion:
-    return expand(density, partial(layout.with_scalars, params), scalars, columns)
+    return expand(density, layout, partial(layout.with_scalars, params), scalars, columns)

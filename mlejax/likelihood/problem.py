@@ -54,7 +54,9 @@ class Problem:
     def objective(self, response: jax.Array) -> Objective:
         def at(free: jax.Array) -> Expansion:
             return Expansion(
-                *map(jnp.negative, expand(self.density, self.params, free, self.columns(response)))
+                *map(
+                    jnp.negative, expand(self.density, self.layout, self.params, free, self.columns(response))
+                )
             )
 
         return hoist(at, np.zeros(self.layout.size))

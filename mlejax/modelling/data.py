@@ -20,7 +20,7 @@ class Data:
     exact_types: Mapping[str, type]  # of those that arrived as integers or booleans
     rows: int | None  # None when the density closes over its data
 
-    def with_column(self, name: str, values: np.ndarray) -> "Data":
+    def with_column(self, name: str, values: Any) -> "Data":
         return replace(self, columns={**self.columns, name: values})
 
     def as_given(self) -> dict[str, np.ndarray]:
@@ -34,7 +34,7 @@ def bind(model: Model, data: Any, *, with_response: bool = True) -> Data:
     wanted = {a: column for a, column in model.column_names.items() if with_response or a != model.response}
     required = [a for a in wanted if a not in model.signature.optional or a == model.response]
     if data is not None and not model.column_names:
-        raise DataError(f"Data were given, but every argument of {model.name} is a parameter.")
+        raise DataError(f"Data were given, but {model.name} names no argument to take them.")
     table = _table(data, [wanted[argument] for argument in required])
 
     columns, exact_types = {}, {}
@@ -48,6 +48,7 @@ def bind(model: Model, data: Any, *, with_response: bool = True) -> Data:
                 f"The data have no column {column!r}; they have {listing(map(repr, table), 12) or 'none'}."
                 f"{suggestion(column, table)} To read another column use model.columns({argument}=...). "
                 f"If {argument} is a parameter, give it a domain in params."
+                + ("" if with_response else f" If it is the response, say response={argument!r}.")
             )
     if model.response in columns:
         columns[model.response] = np.atleast_1d(columns[model.response])

@@ -116,9 +116,9 @@ class Interval(Domain):
         located = Interval(self.lower, self.upper, location.shape[-1:]).unconstrain(location)
         match self._ends:
             case True, True:
-                if (self.lower, self.upper) != (0, 1):
-                    return np.where(np.isfinite(located), located, _logit(fraction))
-                return _logit(fraction)
+                # Ends that are far apart beside the data are a loose fence, and say nothing of the value.
+                is_loose = np.isfinite(located) & (self.upper - self.lower > 30 * scale)
+                return np.where(is_loose, located, _logit(fraction))
             case True, False:
                 return np.log(scale)
             case False, True:

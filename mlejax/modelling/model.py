@@ -4,11 +4,12 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from types import MappingProxyType
+from functools import partial
 from typing import Any
 
 from mlejax.errors import ModelError, listing, suggestion
 from mlejax.modelling.domains import Domain, Integers
+from mlejax.modelling.frozen import FrozenMapping
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,15 @@ class Signature:
     @property
     def required(self) -> list[str]:
         return [name for name in self.names if name not in self.optional]
+
+    def call(self, function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+        try:
+            return function(**values)
+        except (AssertionError, TypeError, ValueError):
+            # Wrappers such as jax.vmap and jnp.vectorize show a function's names, but take only positions.
+            if not hasattr(function, "__wrapped__") or set(values) != set(self.names[: len(values)]):
+                raise
+        return function(*(values[name] for name in self.names[: len(values)]))
 
     def select(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in values.items() if self.takes_any or name in self.names}
@@ -82,7 +92,8 @@ class Model:
     def __post_init__(self) -> None:
         signature = Signature.of(self.logpdf, "logpdf")
         _check_params(self.params, signature)
-        data = [name for name in signature.names if name not in self.params]
+        bound = self.logpdf.keywords if isinstance(self.logpdf, partial) else {}
+        data = [name for name in signature.names if name not in self.params and name not in bound]
         response = self.response or next((name for name in data if name not in signature.optional), None)
         if response is not None and response not in data:
             raise ModelError(
@@ -93,9 +104,9 @@ class Model:
                 f"support must be a domain such as ml.real() or ml.integers(), not {self.support!r}."
             )
         object.__setattr__(self, "signature", signature)
-        object.__setattr__(self, "params", MappingProxyType(dict(self.params)))
+        object.__setattr__(self, "params", FrozenMapping(dict(self.params)))
         object.__setattr__(self, "response", response)
-        object.__setattr__(self, "column_names", MappingProxyType({name: name for name in data}))
+        object.__setattr__(self, "column_names", FrozenMapping({name: name for name in data}))
 
         given = [name for name in signature.names if name != response] + list(self.params)
         _check_helper(self.sample, "sample", ("key", "dims"), given)
@@ -112,7 +123,7 @@ class Model:
                 raise ModelError(f"The model has no data argument {name!r}.{suggestion(name, renamed)}")
             renamed[argument] = column
         model = copy.copy(self)
-        object.__setattr__(model, "column_names", MappingProxyType(renamed))
+        object.__setattr__(model, "column_names", FrozenMapping(renamed))
         return model
 
     @property

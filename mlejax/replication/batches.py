@@ -92,7 +92,7 @@ def select(tree: T, positions: Any) -> T:
     return jax.tree.map(lambda leaf: leaf[positions], tree)
 
 
-def overwrite(tree: T, positions: np.ndarray, part: T) -> T:
+def overwrite(tree: T, positions: np.ndarray, part: Any) -> T:
     def write(leaf: np.ndarray, values: np.ndarray) -> np.ndarray:
         leaf = leaf.copy()
         leaf[positions] = values

@@ -1,20 +1,17 @@
 """The one fitter: for a single data set and for a batch of replicates alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from mlejax.likelihood.problem import Problem
 from mlejax.replication.batches import LANES, Plan, over_items, overwrite, select
 from mlejax.solving.newton import MOST_ITERATIONS, Haste
 from mlejax.solving.solve import Outcome, Solution, solve
-from mlejax.solving.starts import CANDIDATES, candidate_starts
-
-SAME_MAXIMUM = 1e-6  # log-likelihoods closer than this belong to one maximum
-_ROUNDS = (slice(0, 4), slice(4, 16))  # of candidates, in the order of their likelihoods
+from mlejax.solving.verification import is_confirmed
 
 
 @dataclass(frozen=True)
@@ -26,22 +23,34 @@ class Fitter:
     plan: Plan
     solver: str
 
-    def solve(
-        self, rows: np.ndarray, starts: np.ndarray, maxiter: int = MOST_ITERATIONS, plain_first: bool = True
+    def solve(self, rows: np.ndarray, starts: np.ndarray, trusted_iterations: int = 0) -> Solution:
+        """Maxima are verified, unless found so quickly that they lie beside a start known to be sound."""
+        solution = self._iterate(rows, starts, MOST_ITERATIONS)
+        doubted = np.flatnonzero(solution.is_maximum & (solution.iterations > trusted_iterations))
+        if not len(doubted):
+            return solution
+        evaluate = partial(self.evaluate, rows[doubted])
+        refuted = doubted[~is_confirmed(self.problem.layout, select(solution, doubted), evaluate)]
+        return solution._replace(outcome=overwrite(solution.outcome, refuted, Outcome.ROUGH))
+
+    def evaluate(self, rows: np.ndarray, points: np.ndarray) -> Solution:
+        """The log-likelihood and its derivatives, by a first iteration, which compiles nothing new."""
+        return replace(self, solver="newton")._iterate(rows, points, 1)
+
+    def _iterate(
+        self, rows: np.ndarray, starts: np.ndarray, maxiter: int, plain_first: bool = True
     ) -> Solution:
         """Easy fits pay for no hard one: those that need the trust region, and the last few of a block, are
         called off and run again together. A fit takes the same steps whichever pass finishes it.
         """
         lanes = self.plan.lanes
         crowded = 1 < lanes < len(rows)
-        limits = np.array([maxiter, lanes // 8 * crowded, plain_first and crowded])
+        limits = np.array([maxiter, lanes // 8 * crowded, plain_first and (crowded or maxiter == 1)])
         shared = (self.problem, self.responses, limits)
         solution, _ = over_items(_solve, (self.solver, False, lanes > 1), self.plan, shared, rows, starts)
         hard = np.flatnonzero((solution.outcome == Outcome.UNFINISHED) & (solution.iterations < maxiter))
         if len(hard):
-            solution = overwrite(
-                solution, hard, self.solve(rows[hard], starts[hard], maxiter, plain_first=False)
-            )
+            solution = overwrite(solution, hard, self._iterate(rows[hard], starts[hard], maxiter, False))
         return solution
 
     def path(self, start: np.ndarray) -> np.ndarray:
@@ -54,45 +63,6 @@ class Fitter:
 
     def logliks(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         return over_items(_loglik, (), self.plan, (self.problem, self.responses), rows, points)
-
-    def search(self, rows: np.ndarray, samples: np.ndarray, given: np.ndarray) -> tuple[Solution, np.ndarray]:
-        """The best maximum from the most likely candidate starts, and the start that led to it.
-
-        `given` holds each row's starting coordinates, with NaN where there is none.
-        """
-        if not np.isnan(given).any():
-            return self.solve(rows, given), given
-        candidates = candidate_starts(self.problem.layout, samples)
-        candidates = np.where(np.isnan(given[:, None]), candidates, given[:, None])
-        logliks = self.logliks(np.repeat(rows, CANDIDATES), np.concatenate(candidates)).reshape(len(rows), -1)
-        ranked = np.take_along_axis(candidates, _ranking(logliks)[..., None], axis=1)
-
-        best = self._best_of(rows, ranked[:, _ROUNDS[0]])
-        again = np.flatnonzero(best[0].outcome != Outcome.INTERIOR)
-        if len(again):
-            starts = np.hstack([best[1][again, None], ranked[again, _ROUNDS[1]]])
-            best = overwrite(best, again, self._best_of(rows[again], starts))
-        return best
-
-    def _best_of(self, rows: np.ndarray, starts: np.ndarray) -> tuple[Solution, np.ndarray]:
-        tries = starts.shape[1]
-        starts = np.concatenate(starts)
-        solutions = self.solve(np.repeat(rows, tries), starts)
-        # A run that found no maximum may be climbing an infinite spike, so its height counts for nothing.
-        is_maximum, loglik = solutions.is_maximum.reshape(-1, tries), solutions.loglik.reshape(-1, tries)
-        merit = np.where(is_maximum | ~is_maximum.any(axis=1, keepdims=True), loglik, -np.inf)
-        first_best = (merit >= merit.max(axis=1, keepdims=True) - SAME_MAXIMUM).argmax(axis=1)
-        return select((solutions, starts), np.arange(len(rows)) * tries + first_best)
-
-
-def _ranking(logliks: np.ndarray) -> np.ndarray:
-    """Each row's candidates from the most likely down, with repeats and impossible ones last."""
-    logliks = np.where(np.isfinite(logliks), logliks, -np.inf)
-    order = np.argsort(-logliks, axis=1, kind="stable")
-    ordered = np.take_along_axis(logliks, order, axis=1)
-    is_useless = np.isinf(ordered)
-    is_useless[:, 1:] |= ordered[:, 1:] == ordered[:, :-1]
-    return np.take_along_axis(order, np.argsort(is_useless, axis=1, kind="stable"), axis=1)
 
 
 def _solve(

@@ -3,9 +3,9 @@
 import heapq
 import math
 from collections.abc import Iterator
-from typing import Any
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -51,21 +51,37 @@ class RowDensities:
 
     def probes(self) -> Iterator[tuple[float, np.ndarray]]:
         """Values to give every row at once, some of them likely to have a density, each with its terms."""
-        usual, first_row = np.array([0.0, 0.37, 1.0, 2.3, 7.0, 61.0, 1e3, 1e6]), self.landmarks(np.zeros(1, int))[0]
-        near = [first_row, first_row * 1.01, usual, -usual, self.support.lower + usual, self.support.upper - usual]
-        values = np.unique(np.round(np.hstack(near)) if isinstance(self.support, Integers) else np.hstack(near))
+        usual, first_row = (
+            np.array([0.0, 0.37, 1.0, 2.3, 7.0, 61.0, 1e3, 1e6]),
+            self.landmarks(np.zeros(1, int))[0],
+        )
+        near = [
+            first_row,
+            first_row * 1.01,
+            usual,
+            -usual,
+            self.support.lower + usual,
+            self.support.upper - usual,
+        ]
+        values = np.unique(
+            np.round(np.hstack(near)) if isinstance(self.support, Integers) else np.hstack(near)
+        )
         for value in values[self.support.contains(values) & (np.abs(values) < 1e15)]:
             yield value, self.terms(np.full((1, self.rows), value))[0]
 
     def likely_probes(self) -> tuple[np.ndarray, np.ndarray]:
         """The few probes that have the highest terms, and those terms."""
-        values, terms = zip(*heapq.nlargest(_PROBES_KEPT, self.probes(), key=lambda probe: probe[1].max()), strict=True)
+        values, terms = zip(
+            *heapq.nlargest(_PROBES_KEPT, self.probes(), key=lambda probe: probe[1].max()), strict=True
+        )
         return np.array(values), np.array(terms)
 
     def classes(self, probe_terms: np.ndarray) -> np.ndarray:
         """A number for each row, shared by rows that have one density."""
         examples, classes = np.zeros(1, int), np.zeros(self.rows, int)
-        if columns := [np.asarray(x).reshape(self.rows, -1) for x in self.problem.covariates.values() if x.ndim]:
+        if columns := [
+            np.asarray(x).reshape(self.rows, -1) for x in self.problem.covariates.values() if x.ndim
+        ]:
             covariates = np.ascontiguousarray(np.hstack(columns))
             as_bytes = covariates.view(f"V{covariates.shape[1] * covariates.itemsize}").ravel()
             _, examples, classes = np.unique(as_bytes, return_index=True, return_inverse=True)

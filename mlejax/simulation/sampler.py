@@ -59,7 +59,7 @@ def make_sampler(model: Model, design: Data, truth: Values, fixed: Values) -> tu
         )
     own = _own_sampler(model, design, truth) if model.sample or model.quantile else None
     shape = own.program.result_types.shape if own else (design.rows,)
-    problem = Problem.of(model, design.with_column(model.response, np.broadcast_to(0.0, shape)), fixed)
+    problem = Problem.of(model, design.with_column(model.response, jax.ShapeDtypeStruct(shape, float)), fixed)
     return own or DensitySampler(_table(model, problem, design.rows, truth), design.rows), problem
 
 
@@ -89,6 +89,11 @@ def _own_sampler(model: Model, design: Data, truth: Values) -> OwnSampler:
     if shape[:1] != dims:
         raise ModelError(
             f"{role} must return one draw for each of the {dims[0]} rows, but returned the shape {shape}."
+        )
+    if program.graph.outputs[0] not in program.graph.downstream(program.graph.arguments[-1:]):
+        raise ModelError(
+            f"{role} makes no use of its {leading[0]}, so every replicate would be the same. Draw with "
+            "ml.variates or jax.random from the key that it is given, and never with numpy.random."
         )
     return OwnSampler(program, *jax.device_put((truth, dict(design.columns))))
 
@@ -149,5 +154,6 @@ def _not_normalised(model: Model, integral: float, row: int, distinct_rows: int)
     return (
         f"The model cannot be simulated: over {model.response} in {model.support}, exp(logpdf) {verb} to "
         f"{total}{where}, not 1. Check that logpdf returns the log of a density, with all its constants, "
-        f"that the support is right, and that {model.response!r} is the response."
+        f"that the support is right, and that {model.response!r} is the response. If rows depend on each "
+        "other, give a sample function."
     )

@@ -135,7 +135,10 @@ class TrustRegionNewton(IterativeSolver):
         )
         idle = jnp.where(is_gaining, 0, state.idle + 1)
 
-        settled = (jnp.abs(log_determinant - state.log_determinant) < 0.01) | (not self.certify)
+        drift = jnp.abs(log_determinant - state.log_determinant) + jnp.sum(
+            jnp.abs(newton) * self._logarithmic
+        )
+        settled = (drift < 0.01) | (not self.certify)
         converged = (
             definite & settled & accepted & ~returning.any() & ((error <= self.tol) | (idle >= _PATIENCE))
         )
@@ -164,7 +167,8 @@ class TrustRegionNewton(IterativeSolver):
         # A gain this small can drown in the value's rounding, but the gradients still measure it.
         by_gradients = -jnp.sum((state.here.gradient + trial.gradient) * state.step) / 2
         rounding = 1e-3 + 1e3 * _EPS * jnp.abs(trial.value)
-        gain = jnp.where((state.gain < rounding) & (jnp.abs(gain) < 10 * rounding), by_gradients, gain)
+        is_drowned = (state.gain < rounding) & (jnp.abs(gain) < 10 * rounding)
+        gain = jnp.where(is_drowned & (jnp.abs(by_gradients / state.gain - 1) < 0.5), by_gradients, gain)
         ratio = jnp.where(
             state.error <= _NEGLIGIBLE_GAIN, jnp.where(gain > -1e-6, 1.0, 0.0), gain / state.gain
         )

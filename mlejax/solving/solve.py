@@ -23,8 +23,9 @@ class Outcome(IntEnum):
     INTERIOR = 0
     BOUNDARY = 1
     STALLED = 2  # no more gain, but no regular maximum either
-    UNFINISHED = 3  # out of iterations
-    BAD_START = 4  # the log-likelihood or a derivative is not finite there
+    ROUGH = 3  # it looked like a maximum, but its neighbours disagree
+    UNFINISHED = 4  # out of iterations
+    BAD_START = 5  # the log-likelihood or a derivative is not finite there
 
 
 class Solution(NamedTuple):

@@ -1,6 +1,6 @@
 """Do the intervals cover as often as they claim?"""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -62,7 +62,14 @@ def coverage(
     """
     require_model(model)
     z = critical_value(level)
-    methods = list(dict.fromkeys(map(read_method, [methods] if isinstance(methods, str) else methods)))
+    methods = list(
+        dict.fromkeys(
+            map(
+                read_method,
+                methods if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods],
+            )
+        )
+    )
     if not methods:
         raise ValueError('methods must name at least one interval method, such as ("wald",).')
     if not isinstance(start, str) or start not in _STARTS:

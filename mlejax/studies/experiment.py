@@ -8,12 +8,14 @@ import numpy as np
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.replication.batches import overwrite, select
-from mlejax.replication.fitter import SAME_MAXIMUM, Fitter
+from mlejax.replication.fitter import Fitter
 from mlejax.replication.replicates import Replicates
+from mlejax.replication.search import SAME_MAXIMUM, search
 from mlejax.solving.given import given_start
 from mlejax.solving.solve import Outcome, Solution
 
 PILOT = 64  # replicates; a disagreement in 5% of samples is seen 96 times in 100
+_FEW_ITERATIONS = 8  # too few to have strayed from the truth into a density's rounding noise
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Experiment:
         return int(np.sum(~_agree(self._from_truth(fitter, rows, usable[rows]), self._search(fitter, rows))))
 
     def _from_truth(self, fitter: Fitter, rows: np.ndarray, usable: np.ndarray) -> Solution:
-        return fitter.solve(rows, np.where(usable[:, None], self.truth, np.nan))
+        return fitter.solve(rows, np.where(usable[:, None], self.truth, np.nan), _FEW_ITERATIONS)
 
     def _search(self, fitter: Fitter, rows: np.ndarray) -> Solution:
         model, design, layout = self.replicates.model, self.replicates.design, fitter.problem.layout
@@ -57,7 +59,7 @@ class Experiment:
             given = np.stack(
                 [given_start(model, layout, design.with_column(model.response, x)) for x in samples]
             )
-        return fitter.search(rows, samples, given)[0]
+        return search(fitter, rows, samples, given)[0]
 
 
 def _agree(a: Solution, b: Solution) -> np.ndarray:

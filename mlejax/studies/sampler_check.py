@@ -20,7 +20,7 @@ def check_sampler(replicates: Replicates, truth: np.ndarray) -> None:
     for indices in replicates.batches(int(np.clip(_MOST_DRAWS // rows, 64, _MOST_REPLICATES))):
         responses, _ = replicates.draw(indices)
         fitter = Fitter(replicates.problem, responses, replicates.plan, "newton")
-        solution = fitter.solve(np.arange(len(indices)), np.tile(truth, (len(indices), 1)), 1)
+        solution = fitter.evaluate(np.arange(len(indices)), np.tile(truth, (len(indices), 1)))
         drawn = np.asarray(responses)[: len(indices)]
         if (
             model.support is not None

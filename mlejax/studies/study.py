@@ -111,8 +111,8 @@ class CoverageStudy(Printable):
         ]
         return Report(
             [
-                f"Coverage of {percent(self.level)} intervals in {self.replicates:,} replicates "
-                f"(seed {self.seed})"
+                f"Coverage of {percent(self.level)} intervals in {self.replicates:,} replicate"
+                f"{'s' * (self.replicates > 1)} (seed {self.seed})"
             ],
             [
                 "n",

@@ -52,6 +52,8 @@ def verdicts(rows: Sequence[Row], replicates: int) -> list[str]:
         if is_surprising(row.coverage, 1, row.level) and abs(row.coverage - row.level) > margin:
             fault = "cover too rarely" if row.coverage < row.level else "cover more often than they claim"
             detail = f"{100 * row.coverage:.1f}%"
+            if row.failed > margin:
+                detail += f", with no interval in {100 * row.failed:.1f}%"
         elif is_surprising(row.below, row.below + row.above, 0.5) and abs(row.below - row.above) > 2 * margin:
             fault = "are near their level but miss mostly on one side"
             detail = f"{100 * row.below:.1f}% below, {100 * row.above:.1f}% above"

@@ -45,7 +45,10 @@ def captured_state(function: Callable[..., Any]) -> dict[str, Hashable] | None:
 
 def _is_library_code(value: Any) -> bool:
     home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    is_code = isinstance(value, ModuleType) or (callable(value) and not isinstance(value, MethodType))
+    is_named = hasattr(value, "__name__")  # as a function is, and an object that holds data is not
+    is_code = isinstance(value, ModuleType) or (
+        callable(value) and is_named and not isinstance(value, MethodType)
+    )
     return is_code and isinstance(home, str) and home.partition(".")[0] in _LIBRARIES
 
 

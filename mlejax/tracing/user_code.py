@@ -13,7 +13,7 @@ from mlejax.errors import ModelError
 from mlejax.tracing.captures import captured_state
 from mlejax.tracing.program import Program, trace
 
-_TRACES_PER_FUNCTION = 16
+_TRACES_PER_FUNCTION = 64
 
 _USE_JAX = "Use jax.numpy and jax.scipy in place of numpy, scipy and math."
 _CAUSES = {
@@ -34,7 +34,7 @@ _CAUSES = {
 
 @dataclass(frozen=True)
 class _Trace:
-    program: Program
+    result: Program | str  # or why there is none
     captured: dict[str, Hashable]
 
 
@@ -57,21 +57,30 @@ def trace_user_code(
     before = captured_state(function)
     traces = {} if before is None else _traces.setdefault(function, {})
     if before is not None and key in traces and traces[key].captured.items() <= before.items():
-        return traces[key].program
+        result = traces[key].result
+    else:
+        result, after = _attempt(role, call, examples), captured_state(function)
+        if before is not None and after is not None:
+            if len(traces) >= _TRACES_PER_FUNCTION:
+                traces.clear()
+            traces[key] = _Trace(result, _only_read(before, after))
+    if isinstance(result, str):
+        raise ModelError(result)
+    return result
 
+
+def _attempt(role: str, call: Callable[..., Any], examples: tuple[Any, ...]) -> Program | str:
     try:
         program = trace(call, *examples)
     except Exception as error:
-        raise ModelError(_explain(error, role)) from None
-    _refuse_low_precision(program, role)
-    program = replace(program, constants=[_snapshot(constant) for constant in program.constants])
-
-    after = captured_state(function)
-    if before is not None and after is not None:
-        if len(traces) >= _TRACES_PER_FUNCTION:
-            traces.clear()
-        traces[key] = _Trace(program, _only_read(before, after))
-    return program
+        return _explain(error, role)
+    for slot_type in program.graph.types:
+        if jax.dtypes.issubdtype(slot_type.dtype, np.floating) and slot_type.dtype != np.float64:
+            return (
+                f"{role} computes in {slot_type.dtype}, which loses too many digits. Import mlejax before "
+                "making any jnp array, and convert the arrays that it uses with np.asarray(a, dtype=float)."
+            )
+    return replace(program, constants=[_snapshot(constant) for constant in program.constants])
 
 
 def _only_read(before: dict[str, Hashable], after: dict[str, Hashable]) -> dict[str, Hashable]:
@@ -84,20 +93,20 @@ def _snapshot(constant: Any) -> jax.Array:
     return constant if isinstance(constant, jax.Array) else jax.device_put(np.array(constant))
 
 
-def _refuse_low_precision(program: Program, role: str) -> None:
-    for slot_type in program.graph.types:
-        if jax.dtypes.issubdtype(slot_type.dtype, np.floating) and slot_type.dtype != np.float64:
-            raise ModelError(
-                f"{role} computes in {slot_type.dtype}, which loses too many digits. Import mlejax before "
-                "making any jnp array, and convert the arrays that it uses with np.asarray(a, dtype=float)."
-            )
-
-
 def _explain(error: Exception, role: str) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    libraries = ("site-packages", "dist-packages", "/mlejax/tracing/", "/mlejax/likelihood/", "<frozen")
+    libraries = (
+        "site-packages",
+        "dist-packages",
+        "/mlejax/tracing/",
+        "/mlejax/likelihood/",
+        "/mlejax/modelling/",
+        "<frozen",
+    )
     users = [frame for frame in frames if not any(part in frame.filename for part in libraries)]
     place = f"\n  {users[-1].filename}, line {users[-1].lineno}: {users[-1].line}" if users else ""
+    if "pandas" in str(error) or any("/pandas/" in frame.filename for frame in frames):
+        return f"{role} mixes pandas with JAX values. Convert each column first, with .to_numpy().{place}"
     for kind, cause in _CAUSES.items():
         if isinstance(error, kind):
             return f"{role} {cause}{place}"

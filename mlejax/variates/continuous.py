@@ -13,11 +13,12 @@ def open_uniform(key: jax.Array, dims: Dims) -> jax.Array:
 
 
 def uniform(key: jax.Array, dims: Dims, lower: ArrayLike = 0.0, upper: ArrayLike = 1.0) -> jax.Array:
-    return _positive(jnp.subtract(upper, lower)) * open_uniform(key, dims) + lower
+    start = jnp.asarray(lower)
+    return start + _positive(jnp.asarray(upper) - start) * open_uniform(key, dims)
 
 
 def normal(key: jax.Array, dims: Dims, mean: ArrayLike = 0.0, sd: ArrayLike = 1.0) -> jax.Array:
-    return _positive(sd) * jax.random.normal(key, dims, float) + mean
+    return _positive(sd) * jax.random.normal(key, dims, float) + jnp.asarray(mean)
 
 
 def exponential(key: jax.Array, dims: Dims, scale: ArrayLike = 1.0) -> jax.Array:
@@ -34,7 +35,7 @@ def gamma(key: jax.Array, dims: Dims, shape: ArrayLike, scale: ArrayLike = 1.0) 
 
 
 def beta(key: jax.Array, dims: Dims, a: ArrayLike, b: ArrayLike) -> jax.Array:
-    shapes = jnp.stack([jnp.broadcast_to(a, dims), jnp.broadcast_to(b, dims)])
+    shapes = jnp.stack([jnp.broadcast_to(_positive(shape), dims) for shape in (a, b)])
     draws, log_factors = _gamma_in_parts(key, (2, *dims), shapes)
     return 1 / (1 + draws[1] / draws[0] * jnp.exp(log_factors[1] - log_factors[0]))
 
@@ -43,9 +44,11 @@ def student_t(
     key: jax.Array, dims: Dims, df: ArrayLike, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0
 ) -> jax.Array:
     numerator_key, denominator_key = jax.random.split(key)
-    half = jnp.divide(df, 2)
+    half = jnp.asarray(df) / 2
     draws, log_factor = _gamma_in_parts(denominator_key, dims, half)
-    return normal(numerator_key, dims, 0.0, scale) * jnp.sqrt(half / draws) * jnp.exp(-log_factor / 2) + loc
+    return normal(numerator_key, dims, 0.0, scale) * jnp.sqrt(half / draws) * jnp.exp(
+        -log_factor / 2
+    ) + jnp.asarray(loc)
 
 
 def _gamma_in_parts(key: jax.Array, dims: Dims, shape: ArrayLike) -> tuple[jax.Array, jax.Array]:

@@ -77,7 +77,7 @@ def binomial(key: jax.Array, dims: Dims, trials: ArrayLike, p: ArrayLike) -> jax
 def negative_binomial(key: jax.Array, dims: Dims, mean: ArrayLike, size: ArrayLike) -> jax.Array:
     """With variance `mean + mean**2 / size`."""
     rate_key, count_key = jax.random.split(key)
-    return poisson(count_key, dims, gamma(rate_key, dims, size) * mean / size)
+    return poisson(count_key, dims, gamma(rate_key, dims, size) * jnp.asarray(mean) / jnp.asarray(size))
 
 
 def _invert(
