@@ -17,7 +17,7 @@ from mlejax.modelling.model import Model, Signature
 from mlejax.simulation.rows import RowDensities
 from mlejax.tracing.program import Program, static
 from mlejax.variates.cells import MOST_CELLS, TooManyCellsError
-from mlejax.variates.continuous import open_uniform
+from mlejax.variates.rejection import open_uniform
 from mlejax.variates.table import NotNormalisedError, QuantileTable, tabulate
 
 _MOST_CONTINUOUS_ROWS = 20_000

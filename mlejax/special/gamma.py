@@ -17,14 +17,17 @@ def log_beta(a: ArrayLike, b: ArrayLike) -> jax.Array:
 
 
 def log_rising(x: jax.Array, step: jax.Array) -> jax.Array:
-    """log Gamma(x + step) - log Gamma(x)."""
-    use_series = (x >= _LARGE) & (x + step >= _LARGE)
-    # Each branch gets arguments that it can take, or its NaN would reach the gradient.
-    start, rise = jnp.where(use_series, x, _LARGE), jnp.where(use_series, step, 0.0)
-    end = start + rise
-    series = (start - 0.5) * jnp.log1p(rise / start) + rise * (jnp.log(end) - 1)
-    series += stirling_remainder(end) - stirling_remainder(start)
-    return jnp.where(use_series, series, gammaln(x + step) - gammaln(x))
+    """log Gamma(x + step) - log Gamma(x), for a positive step."""
+    is_large = x >= _LARGE
+    # The series gets an argument that it can take, or its NaN would reach the gradient.
+    series = log_rising_series(jnp.where(is_large, x, _LARGE), step)
+    return jnp.where(is_large, series, gammaln(x + step) - gammaln(x))
+
+
+def log_rising_series(x: jax.Array, step: jax.Array) -> jax.Array:
+    """The same by Stirling's series, where x and x + step are both 10 or more."""
+    leading = (x - 0.5) * jnp.log1p(step / x) + step * (jnp.log(x + step) - 1)
+    return leading + stirling_remainder(x + step) - stirling_remainder(x)
 
 
 def stirling_remainder(x: jax.Array) -> jax.Array:

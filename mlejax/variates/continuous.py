@@ -4,12 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from mlejax.variates.rejection import Dims, until_accepted
-
-
-def open_uniform(key: jax.Array, dims: Dims) -> jax.Array:
-    """Uniform on (0, 1), and never an end, so that its log is finite."""
-    return jax.random.uniform(key, dims, float) + 2.0**-53
+from mlejax.variates.rejection import Dims, open_uniform, until_accepted
 
 
 def uniform(key: jax.Array, dims: Dims, lower: ArrayLike = 0.0, upper: ArrayLike = 1.0) -> jax.Array:
@@ -60,8 +55,7 @@ def _gamma_in_parts(key: jax.Array, dims: Dims, shape: ArrayLike) -> tuple[jax.A
     rejection_key, boost_key = jax.random.split(key)
     d = jnp.where(shape < 1, shape + 1, shape) - 1 / 3
 
-    def propose(key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        u, v = open_uniform(key, (2, *dims))
+    def propose(u: jax.Array, v: jax.Array) -> tuple[jax.Array, jax.Array]:
         z = jnp.sqrt(2) * jax.lax.erf_inv(2 * u - 1)
         t = z / jnp.sqrt(9 * d)
         cube_less_one = t * (3 + t * (3 + t))

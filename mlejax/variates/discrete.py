@@ -1,14 +1,16 @@
 """Discrete variates: by inversion at small means, and Hormann's (1993) transformed rejection above."""
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from mlejax.special.gamma import log_rising, stirling_remainder
-from mlejax.variates.continuous import gamma, open_uniform
-from mlejax.variates.rejection import Dims, until_accepted
+from mlejax.special.gamma import log_rising_series, stirling_remainder
+from mlejax.variates.continuous import gamma
+from mlejax.variates.rejection import Dims, open_uniform, until_accepted
 
 _SMALL_MEAN = 10.0  # the rejection methods' constants hold from here up
 
@@ -32,17 +34,14 @@ def poisson(key: jax.Array, dims: Dims, mean: ArrayLike) -> jax.Array:
     inverted = _invert(inversion_key, dims, small, jnp.exp(-mean), lambda k: mean / (k + 1))
 
     mode = jnp.floor(mean)
-    log_mass_at_mode = _poisson_log_mass_at_mode(mean, mode)
     b = 0.931 + 2.53 * jnp.sqrt(mean)
-    rejected = _transformed_rejection(
-        rejection_key,
-        dims,
-        large,
-        hat=(-0.059 + 0.02483 * b, b, mean + 0.43),
-        height=(1.1239 + 1.1328 / (b - 3.4)) * jnp.exp(-log_mass_at_mode),
-        log_relative_mass=lambda k: (k - mode) * jnp.log(mean) - log_rising(mode + 1, k - mode),
-        upper=jnp.inf,
-    )
+    height = (1.1239 + 1.1328 / (b - 3.4)) * jnp.exp(-_poisson_log_mass_at_mode(mean, mode))
+    hat = _Hat(-0.059 + 0.02483 * b, b, mean + 0.43, height)
+
+    def log_relative_mass(k: jax.Array) -> jax.Array:
+        return (k - mode) * jnp.log(mean) - _log_factorial_ratio(k, mode)
+
+    rejected = _transformed_rejection(rejection_key, dims, large, hat, log_relative_mass)
     return jnp.where(small, inverted, rejected)
 
 
@@ -59,17 +58,15 @@ def binomial(key: jax.Array, dims: Dims, trials: ArrayLike, p: ArrayLike) -> jax
 
     mode, sd = jnp.floor((n + 1) * rare), jnp.sqrt(mean * (1 - rare))
     b = 1.15 + 2.53 * sd
-    rejected = _transformed_rejection(
-        rejection_key,
-        dims,
-        mean >= _SMALL_MEAN,
-        hat=(-0.0873 + 0.0248 * b + 0.01 * rare, b, mean + 0.5),
-        height=(2.83 + 5.1 / b) * sd,
-        log_relative_mass=lambda k: (
-            (k - mode) * jnp.log(odds) - log_rising(mode + 1, k - mode) - log_rising(n - mode + 1, mode - k)
-        ),
-        upper=n,
-    )
+    hat = _Hat(-0.0873 + 0.0248 * b + 0.01 * rare, b, mean + 0.5, (2.83 + 5.1 / b) * sd)
+
+    def log_relative_mass(k: jax.Array) -> jax.Array:
+        return (
+            (k - mode) * jnp.log(odds) - _log_factorial_ratio(k, mode) - _log_factorial_ratio(n - k, n - mode)
+        )
+
+    large = mean >= _SMALL_MEAN
+    rejected = _transformed_rejection(rejection_key, dims, large, hat, log_relative_mass)
     count = jnp.where(small, inverted, rejected)
     return jnp.where(p > 0.5, n - count, count)
 
@@ -101,26 +98,38 @@ def _invert(
     return jax.lax.while_loop(lambda state: going(*state[2:]).any(), step, start)[1]
 
 
+class _Hat(NamedTuple):
+    """Hormann's a, b and c, and the hat's height relative to the mass at the mode."""
+
+    a: jax.Array
+    b: jax.Array
+    centre: jax.Array
+    height: jax.Array
+
+
 def _transformed_rejection(
     key: jax.Array,
     dims: Dims,
     wanted: jax.Array,
-    hat: tuple[jax.Array, jax.Array, jax.Array],
-    height: jax.Array,
+    hat: _Hat,
     log_relative_mass: Callable[[jax.Array], jax.Array],
-    upper: ArrayLike,
 ) -> jax.Array:
-    """`hat` is Hormann's (a, b, c). Masses and the hat's `height` are relative to the mass at the mode."""
-    a, b, centre = hat
+    """`log_relative_mass(k)` is the log of P(k) / P(mode), or NaN outside the support."""
 
-    def propose(key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        u, v = open_uniform(key, (2, *dims))
+    def propose(u: jax.Array, v: jax.Array) -> tuple[jax.Array, jax.Array]:
         from_edge = jnp.minimum(u, 1 - u)
-        k = jnp.floor((2 * a / from_edge + b) * (u - 0.5) + centre)
-        under_mass = jnp.log(v * height / (a / from_edge**2 + b)) <= log_relative_mass(k)
-        return k, (k >= 0) & (k <= upper) & under_mass
+        k = jnp.floor((2 * hat.a / from_edge + hat.b) * (u - 0.5) + hat.centre)
+        return k, jnp.log(v * hat.height / (hat.a / from_edge**2 + hat.b)) <= log_relative_mass(k)
 
     return until_accepted(key, dims, wanted, propose)
+
+
+def _log_factorial_ratio(k: jax.Array, m: jax.Array) -> jax.Array:
+    """log(k! / m!) for m of 9 or more, by Stirling's series, which neither cancels nor needs a log-gamma."""
+    below_nine = jnp.array([math.lgamma(j + 1) - math.lgamma(10) for j in range(10)])[
+        k.clip(0, 9).astype(int)
+    ]
+    return jnp.where(k < 0, jnp.nan, log_rising_series(m + 1, jnp.maximum(k, 9) - m) + below_nine)
 
 
 def _poisson_log_mass_at_mode(mean: jax.Array, mode: jax.Array) -> jax.Array:
