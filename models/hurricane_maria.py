@@ -32,8 +32,8 @@ def report(title, fit, exposure):
     print(f"  Wald {wald[0]:.0f} to {wald[1]:.0f}, profile {profile[0]:.0f} to {profile[1]:.0f}\n")
 
 
-# The risks are near 2e-5, which is smaller than the step that R's nlm takes for its Hessian. So nlm
-# steps to a negative risk, and returns its start with a Hessian of -Inf. Exact derivatives take no steps.
+# The risks are near 2e-5, and R's nlm differences them with a step of 1e-4, where the likelihood
+# underflows. So it returns its start, with a Hessian of -Inf. Exact derivatives take no such steps.
 binomial_model = ml.Model(per_person, {"p": ml.unit(), "mu": ml.real()}, support=ml.integers())
 binomial_fit = ml.fit(binomial_model, first_counts, start={"p": 2.379e-5, "mu": 5.842e-6})
 report("Binomial: the risk for one person on one day", binomial_fit, exposure=42 * 3_500_000)

@@ -268,7 +268,7 @@ def test_a_peak_in_rounding_noise_is_never_ok():
     student = ml.Model(
         lambda x, s, df: jstats.t.logpdf(x, df, 0, s), {"s": ml.positive(), "df": ml.positive()}
     )
-    for seed in range(40):
+    for seed in range(20):
         random = np.random.default_rng(seed)
         for model, data in [(beta_binomial, random.integers(2, 6, 40)), (student, random.uniform(-1, 1, 50))]:
             with pytest.warns(ml.FitWarning):

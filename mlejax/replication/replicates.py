@@ -1,6 +1,7 @@
 """Simulated data sets. Replicate i depends on the seed and on i alone."""
 
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,7 +73,7 @@ class Replicates:
             Plan.for_replicates(numbers, problem.layout.size, batch_size),
         )
 
-    def batches(self, count: int) -> Any:
+    def batches(self, count: int) -> Iterator[range]:
         size = self.plan.capacity
         return (range(first, min(first + size, count)) for first in range(0, count, size))
 

@@ -111,37 +111,24 @@ class TrustRegionNewton(IterativeSolver):
         here = choose(accepted, trial, state.here)
         scale = jnp.maximum(state.scale, jnp.sqrt(jnp.abs(jnp.diag(here.hessian))))
 
-        # A coordinate at an end is parted from the others, and either stays there or takes a long step back.
         pinned, returning = self._at_an_end(here)
-        is_apart = pinned | returning
-        gradient = jnp.where(pinned, 0.0, here.gradient)
-        diagonal = jnp.where(returning, jnp.abs(gradient) / _LONGEST_LOG_STEP, jnp.diag(here.hessian))
-        hessian = jnp.where(is_apart[:, None] | is_apart, jnp.diag(diagonal), here.hessian)
+        gradient, hessian = _set_apart(here, pinned, returning)
         inverse, log_determinant, definite = invert(hessian)
-        newton = -(inverse * gradient).sum(axis=1)
-        # Data near 1e9 leave a distance that no float can close.
-        resolvable = jnp.where(jnp.abs(newton) > 2 * _EPS * jnp.abs(params), newton, 0.0)
-        error = jnp.where(
-            definite, jnp.minimum(-jnp.sum(gradient * newton), _quadratic(hessian, resolvable)), jnp.inf
-        )
+        newton = jnp.where(definite, -(inverse * gradient).sum(axis=1), jnp.nan)
+        error = jnp.where(definite, _distance_left(params, newton, gradient, hessian), jnp.inf)
 
-        step, radius, deferred = self._propose(
-            gradient, hessian, jnp.where(definite, newton, jnp.nan), scale, radius
-        )
+        step, radius, deferred = self._propose(gradient, hessian, newton, scale, radius)
         step = jnp.where(pinned, 0.0, step)
         gain = -jnp.sum(gradient * step) - _quadratic(hessian, step) / 2
-        is_gaining = jnp.where(definite, error > _NEGLIGIBLE_GAIN, gain > 1e-13) | (
-            returning.any() & accepted
-        )
-        idle = jnp.where(is_gaining, 0, state.idle + 1)
 
-        drift = jnp.abs(log_determinant - state.log_determinant) + jnp.sum(
-            jnp.abs(newton) * self._logarithmic
+        is_gaining = jnp.where(definite, error > _NEGLIGIBLE_GAIN, gain > 1e-13)
+        idle = jnp.where(is_gaining | (returning.any() & accepted), 0, state.idle + 1)
+        log_steps = jnp.sum(jnp.abs(newton) * self._logarithmic)
+        is_settled = (jnp.abs(log_determinant - state.log_determinant) + log_steps < 0.01) | (
+            not self.certify
         )
-        settled = (drift < 0.01) | (not self.certify)
-        converged = (
-            definite & settled & accepted & ~returning.any() & ((error <= self.tol) | (idle >= _PATIENCE))
-        )
+        is_close = (error <= self.tol) | (idle >= _PATIENCE)
+        converged = definite & is_close & is_settled & accepted & ~returning.any()
         stuck = ~accepted & ~(gain > 1e-18)
         state = NewtonState(
             state.iter_num + 1,
@@ -210,6 +197,21 @@ class TrustRegionNewton(IterativeSolver):
         )
         longest = jnp.max(jnp.where(self._logarithmic, jnp.abs(step), 0.0))
         return step * jnp.minimum(1.0, _LONGEST_LOG_STEP / longest), radius, deferred
+
+
+def _set_apart(here: Expansion, pinned: jax.Array, returning: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """A gradient and Hessian by which a coordinate at an end either stays, or takes a long step back."""
+    gradient, is_apart = jnp.where(pinned, 0.0, here.gradient), pinned | returning
+    diagonal = jnp.where(returning, jnp.abs(gradient) / _LONGEST_LOG_STEP, jnp.diag(here.hessian))
+    return gradient, jnp.where(is_apart[:, None] | is_apart, jnp.diag(diagonal), here.hessian)
+
+
+def _distance_left(
+    params: jax.Array, newton: jax.Array, gradient: jax.Array, hessian: jax.Array
+) -> jax.Array:
+    """g'H⁻¹g, less any part that no float can close, as with data near 1e9."""
+    resolvable = jnp.where(jnp.abs(newton) > 2 * _EPS * jnp.abs(params), newton, 0.0)
+    return jnp.minimum(-jnp.sum(gradient * newton), _quadratic(hessian, resolvable))
 
 
 def _quadratic(matrix: jax.Array, vector: jax.Array) -> jax.Array:

@@ -22,10 +22,8 @@ def check_sampler(replicates: Replicates, truth: np.ndarray) -> None:
         fitter = Fitter(replicates.problem, responses, replicates.plan, "newton")
         solution = fitter.evaluate(np.arange(len(indices)), np.tile(truth, (len(indices), 1)))
         drawn = np.asarray(responses)[: len(indices)]
-        if (
-            model.support is not None
-            and not model.support.contains(drawn[np.isfinite(drawn.reshape(len(drawn), -1)).all(1)]).all()
-        ):
+        is_finite = np.isfinite(drawn).reshape(len(drawn), -1).all(axis=1)
+        if model.support is not None and not model.support.contains(drawn[is_finite]).all():
             raise ModelError(
                 f"{role} drew values outside the support {model.support}. Correct one or the other."
             )
