@@ -91,12 +91,14 @@ def refuse_a_density(model: Model, data: Data, fitter: Fitter, start: np.ndarray
 def looks_like_a_density(fitter: Fitter, solution: Solution) -> list[str]:
     """The same mistake, where no integral could show it. A warning, if there is cause for one."""
     free = solution.free
-    if not len(free) or solution.loglik < 0 or (evaluate(fitter, free)[0] < 0).any():
+    if not len(free) or solution.loglik < 0:
+        return []
+    terms, _ = evaluate(fitter, free)
+    if (terms < 0).any():
         return []
     is_regular = solution.outcome == Outcome.INTERIOR
-    steps = (np.diag(np.sqrt(np.diag(solution.cov))) if is_regular else np.diag(np.abs(free) + 1))[
-        :_MOST_CHECKED
-    ]
+    sizes = np.sqrt(np.diag(solution.cov)) if is_regular else np.abs(free) + 1
+    steps = np.diag(sizes)[:_MOST_CHECKED]
     # A log-likelihood soon turns negative away from its maximum. A density never does.
     if any(
         (evaluate(fitter, free + k * step)[0] < 0).any()
@@ -104,7 +106,7 @@ def looks_like_a_density(fitter: Fitter, solution: Solution) -> list[str]:
         for step in steps
     ):
         return []
-    if is_regular and np.ndim(evaluate(fitter, free)[0]):
+    if is_regular and terms.ndim:
         scores = [
             (evaluate(fitter, free + 1e-3 * step)[0] - evaluate(fitter, free - 1e-3 * step)[0]) / 2e-3
             for step in steps

@@ -106,7 +106,7 @@ def _sample(problem: Problem, response: np.ndarray) -> np.ndarray:
 
 def _keep_signs(fitter: Fitter, solution: Solution, given: np.ndarray) -> Solution:
     """A sigma that was left real can jump to an equal maximum at -sigma. The start's sign was meant."""
-    is_real = np.array([not axis.logarithmic for axis in fitter.problem.layout.axes], bool)
+    is_real = ~fitter.problem.layout.is_logarithmic
     for j in np.flatnonzero(is_real & (solution.free[0] * given < 0))[:16]:
         mirrored = solution.free * np.where(np.arange(len(given)) == j, -1, 1)
         if (

@@ -76,7 +76,7 @@ class Fit(Printable):
         """Minus the Hessian of the log-likelihood at the estimates, in the order of `names`."""
         if kind != "observed":
             raise ValueError(f'kind must be "observed", not {kind!r}.')
-        params = {name: np.asarray(value) for name, value in self.params.items()}
+        params = self._param_arrays
         return -differentiate(self._problem.density, self._problem.layout, params, dict(self._data.columns))[
             1
         ]
@@ -152,6 +152,10 @@ class Fit(Printable):
         return {name: fixed[name] for name in self.model.params}
 
     @property
+    def _param_arrays(self) -> Values:
+        return {name: np.asarray(value) for name, value in self.params.items()}
+
+    @property
     def _table(self) -> EstimateTable:
         return EstimateTable(self.names, self._inference.estimates.value[0], self._inference.estimates.se[0])
 
@@ -163,14 +167,9 @@ class Fit(Printable):
         """The options, with this fit's covariates and size unless they give others."""
         if self.status == Status.NOT_CONVERGED:
             raise ModelError("This fit found no maximum, so it has no estimates to simulate from.")
-        params, data = (
-            {name: np.asarray(value) for name, value in self.params.items()},
-            dict(self._data.columns),
-        )
-        then, now = (
-            evaluate(f, params, data) for f in (self._problem.density, trace_density(self.model, self._data))
-        )
-        if not np.array_equal(then, now, equal_nan=True):
+        point = self._param_arrays, dict(self._data.columns)
+        then, now = self._problem.density, trace_density(self.model, self._data)
+        if not np.array_equal(evaluate(then, *point), evaluate(now, *point), equal_nan=True):
             raise ModelError(
                 "A value that logpdf reads from outside itself has changed since this fit, so simulating "
                 "would use another model. Restore the value, or fit again."

@@ -50,15 +50,15 @@ def diagnose(fitter: Fitter, solution: Solution) -> tuple[Status, list[str]]:
 
 def _suspects(fitter: Fitter, solution: Solution) -> np.ndarray:
     """The coordinates along which the log-likelihood is flat, curves the wrong way, or still slopes."""
+    if solution.outcome == Outcome.ROUGH:  # rounding takes over as a parameter runs far out
+        reach = np.abs(solution.free) * np.where(fitter.problem.layout.is_logarithmic, 1.0, 1e-3)
+        return reach >= reach.max() / 2
     curvature = solution.curvature
     information = np.asarray(_information(fitter.problem, fitter.responses, solution.free))
     scale = np.sqrt(np.where(curvature == 0, 1.0, np.abs(curvature)))
     with np.errstate(over="ignore", invalid="ignore"):
         eigenvalues, directions = np.linalg.eigh(np.nan_to_num(information / scale / scale[:, None]))
         slope = np.abs(solution.score) / scale
-    if solution.outcome == Outcome.ROUGH:  # rounding takes over as a parameter runs far out
-        reach = np.abs(solution.free) * [axis.logarithmic or 1e-3 for axis in fitter.problem.layout.axes]
-        return reach >= reach.max() / 2
     suspects = (np.abs(directions[:, eigenvalues < 1e-8]) > 0.1).any(axis=1) | (slope > 1e-3)
     if not suspects.any():  # on the way to infinity, Newton's next step stays long as its gain vanishes
         move = np.abs(solution.cov @ solution.score) / np.maximum(np.abs(solution.free), 1e-300)

@@ -44,9 +44,7 @@ def profile_limit(
         return side * _link(quantities(problem, free)[target], lower, upper)
 
     is_logarithmic = jnp.isfinite(lower) | jnp.isfinite(upper)
-    search = ProfileSearch(
-        problem.objective(responses[row]), problem.layout.axes, solution, h, is_logarithmic, z
-    )
+    search = ProfileSearch(problem.objective(responses[row]), problem.layout, solution, h, is_logarithmic, z)
     known = {
         Ending.FAILED: ~solution.is_maximum,
         Ending.RANGE_END: quantities(problem, at_the_edge(solution))[target] == range_end,

@@ -16,7 +16,7 @@ import numpy as np
 
 from mlejax.likelihood.derivatives import Expansion
 from mlejax.likelihood.problem import Objective
-from mlejax.modelling.domains import Axis
+from mlejax.modelling.layout import Layout
 from mlejax.solving.control import choose, first_true
 from mlejax.solving.jaxopt_api import OptStep
 from mlejax.solving.newton import NewtonState, TrustRegionNewton
@@ -77,13 +77,13 @@ class ProfileSearch:
     def __init__(
         self,
         objective: Objective,
-        axes: tuple[Axis, ...],
+        layout: Layout,
         solution: Solution,
         h: Callable[[jax.Array], jax.Array],
         is_logarithmic: jax.Array,
         z: jax.Array,
     ) -> None:
-        self.objective, self.axes, self.loglik = objective, axes, solution.loglik
+        self.objective, self.layout, self.loglik = objective, layout, solution.loglik
         self.h, self.is_logarithmic, self.z = h, is_logarithmic, z
         self.origin, normal = jax.value_and_grad(h)(solution.free)
         tangent, variance = _tangent(solution.cov, normal, solution.pinned)
@@ -133,9 +133,8 @@ class ProfileSearch:
         def bend(free: jax.Array) -> jax.Array:
             try:
                 return jax.hessian(tension)(free)
-            except (
-                NotImplementedError
-            ):  # as for gammainc. Leaving out h's own curvature only slows the search
+            except NotImplementedError:
+                # As for gammainc. Leaving out h's own curvature only slows the search.
                 normal = jax.grad(self.h)(free)
                 return spring.stiffness * jnp.outer(normal, normal)
 
@@ -145,7 +144,7 @@ class ProfileSearch:
             return Expansion(value + self.loglik + energy, gradient + pull, hessian + bend(free))
 
         tolerance = jnp.maximum(0.1 * 0.03**progress.points, 1e-7)  # early points need not be exact
-        return TrustRegionNewton(pulled, self.axes, _ITERATIONS_PER_POINT, tolerance, certify=False)
+        return TrustRegionNewton(pulled, self.layout.axes, _ITERATIONS_PER_POINT, tolerance, certify=False)
 
     def _point(self, progress: Progress, free: jax.Array, state: NewtonState) -> Point:
         """The last step is not evaluated, so h and the drop both come from the quadratic model."""
@@ -176,7 +175,7 @@ class ProfileSearch:
 
     def _predict(self, last: Point, move: jax.Array) -> jax.Array:
         """Along the tangent: not absurdly far where h is nearly flat, nor through a ratio's pole."""
-        is_log = np.array([axis.logarithmic for axis in self.axes], bool)
+        is_log = self.layout.is_logarithmic
         reach = 4 * (jnp.abs(last.free - self.maximum.free) + self.z * self.coordinate_se)
         log_reach = _LONGEST_LOG_MOVE + jnp.where(self.is_logarithmic, jnp.abs(move), 0.0)
         shift = last.tangent * move

@@ -1,6 +1,7 @@
 """A model's log-density, traced for data of one shape."""
 
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -65,20 +66,22 @@ def trace_on_data(
         arguments = (param_types(model), columns, *examples)
         return trace_user_code(function, role, typed, *arguments, variant=(variant, *types.items()))
 
-    def works(types: Mapping[str, type]) -> bool:
-        try:
-            attempt(types)
-        except ModelError:
-            return False
-        return True
-
-    types = {} if works({}) else dict(data.exact_types)
-    if len(types) > 1 and works(types):
+    def with_fewest_exact_types() -> Program:
+        types = dict(data.exact_types)
+        program = attempt(types)
         for name in list(types):
             fewer = {other: kind for other, kind in types.items() if other != name}
-            types = fewer if works(fewer) else types
+            with suppress(ModelError):
+                program, types = attempt(fewer), fewer
+        return program
+
     try:
-        program = attempt(types)
+        try:
+            program = attempt({})
+        except ModelError:
+            if not data.exact_types:
+                raise
+            program = with_fewest_exact_types()
     except ModelError as error:
         raise ModelError(f"{error}\n{_shapes(data)}" if "shape" in str(error) else str(error)) from None
     check_indices(program, role, param_types(model), dict(data.columns), *examples)

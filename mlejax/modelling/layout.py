@@ -130,6 +130,10 @@ class Layout:
         return tuple(axis for block in self.blocks for axis in block.free_domain.axes)
 
     @property
+    def is_logarithmic(self) -> np.ndarray:
+        return np.array([axis.logarithmic for axis in self.axes], bool)
+
+    @property
     def size(self) -> int:
         return len(self.axes)
 

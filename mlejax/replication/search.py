@@ -41,8 +41,7 @@ def _best_of(
     solutions = fitter.solve(np.repeat(rows, tries), starts)
     # A run that stalled near its start is on a kink or a ridge, and its height is real. One that went far
     # is climbing an infinite spike or lost in rounding, and its height counts for nothing.
-    is_logarithmic = [axis.logarithmic for axis in fitter.problem.layout.axes]
-    is_near = (np.abs(solutions.free - starts) * is_logarithmic < 12).all(axis=1)
+    is_near = (np.abs(solutions.free - starts) * fitter.problem.layout.is_logarithmic < 12).all(axis=1)
     has_stopped_short = (solutions.outcome == Outcome.STALLED) | (solutions.outcome == Outcome.UNFINISHED)
     counts = (solutions.is_maximum | (has_stopped_short & is_near)).reshape(-1, tries)
     height = (solutions.loglik - np.where(solutions.is_maximum, 0, 1e-3)).reshape(-1, tries)

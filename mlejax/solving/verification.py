@@ -16,9 +16,8 @@ from mlejax.solving.solve import Solution
 def is_confirmed(layout: Layout, maxima: Solution, evaluate: Callable[[np.ndarray], Solution]) -> np.ndarray:
     """For a batch of maxima, in NumPy. `evaluate` takes a point for each."""
     pinned, scale = maxima.pinned, np.sqrt(maxima.curvature)
-    is_logarithmic = np.array([axis.logarithmic for axis in layout.axes], bool)
     size = np.maximum(1e-4 / scale, 64 * np.spacing(np.abs(maxima.free)))
-    size = np.where(pinned, 1.0, np.where(is_logarithmic, np.minimum(size, 1e-2), size))
+    size = np.where(pinned, 1.0, np.where(layout.is_logarithmic, np.minimum(size, 1e-2), size))
     step = size * np.random.default_rng(0).choice([-1, 1], layout.size)
     ahead, behind = evaluate(maxima.free + step), evaluate(maxima.free - step)
 

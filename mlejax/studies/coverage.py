@@ -62,14 +62,9 @@ def coverage(
     """
     require_model(model)
     z = critical_value(level)
-    methods = list(
-        dict.fromkeys(
-            map(
-                read_method,
-                methods if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods],
-            )
-        )
-    )
+    if isinstance(methods, str) or not isinstance(methods, Iterable):
+        methods = [methods]
+    methods = list(dict.fromkeys(map(read_method, methods)))
     if not methods:
         raise ValueError('methods must name at least one interval method, such as ("wald",).')
     if not isinstance(start, str) or start not in _STARTS:

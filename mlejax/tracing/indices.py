@@ -24,9 +24,8 @@ def check_indices(program: Program, role: str, *arguments: Any) -> None:
     for value, (_, position, length, highest) in zip(jax.device_get(values), lookups, strict=True):
         index = value if position is None else value[..., position]
         if np.size(index) and (index.min() < 0 or index.max() > highest):
-            shown = (
-                index.max() if index.max() > highest else index.min() - length
-            )  # as it was before wrapping
+            # A negative index has had the length added to it.
+            shown = index.max() if index.max() > highest else index.min() - length
             raise ModelError(
                 f"{role} takes entry {shown} of an axis of length {length}. Indices count from 0, so codes "
                 f"for groups must run from 0 to {length - 1}; check those, and the parameters' shapes."
