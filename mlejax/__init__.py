@@ -14,11 +14,13 @@ from mlejax.errors import DataError, FitWarning, ModelError
 from mlejax.fitting.derived import Derived
 from mlejax.fitting.fit import fit
 from mlejax.fitting.intervals import Intervals
+from mlejax.fitting.maxima import Maxima
+from mlejax.fitting.profiles import Profile, Region
 from mlejax.fitting.result import Fit
-from mlejax.fitting.status import Status
 from mlejax.likelihood.likelihood import Likelihood
 from mlejax.modelling.domains import covariance, integers, interval, ordered, positive, real, simplex, unit
 from mlejax.modelling.model import Model
+from mlejax.solving.solution import Status
 from mlejax.studies.coverage import coverage
 from mlejax.studies.simulate import simulate
 from mlejax.studies.study import CoverageStudy
@@ -33,8 +35,11 @@ __all__ = [
     "FitWarning",
     "Intervals",
     "Likelihood",
+    "Maxima",
     "Model",
     "ModelError",
+    "Profile",
+    "Region",
     "Status",
     "covariance",
     "coverage",

@@ -12,7 +12,7 @@ from mlejax.modelling.layout import Values, label
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
 from mlejax.simulation.sampler import row_densities
-from mlejax.solving.solve import Outcome, Solution
+from mlejax.solving.solution import Outcome, Solution
 from mlejax.solving.starts import candidate_starts
 from mlejax.variates.cells import TooManyCellsError
 from mlejax.variates.table import NotNormalisedError, normalised_cells
@@ -37,7 +37,7 @@ def explain_bad_start(
         )
 
     hopeless = ~np.isfinite(terms)
-    for candidate in candidate_starts(layout, sample)[0]:
+    for candidate in fitter.problem.into_basis(candidate_starts(layout, sample)[0]):
         if hopeless.any():
             hopeless &= ~np.isfinite(evaluate(fitter, candidate)[0])
     if hopeless.any() and not hopeless.all():

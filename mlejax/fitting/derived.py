@@ -8,6 +8,7 @@ from mlejax.fitting.estimates import EstimateTable
 from mlejax.fitting.intervals import DerivedInterval, IntervalTable
 from mlejax.inference.intervals import Inference
 from mlejax.modelling.frozen import frozen
+from mlejax.solving.solution import Solution
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +21,7 @@ class Derived(Printable):
     name: str
     _messages: tuple[str, ...]
     _inference: Inference
+    _others: Solution  # the search's other maxima
 
     @property
     def value(self) -> Any:
@@ -32,7 +34,9 @@ class Derived(Printable):
 
     def confint(self, level: float = 0.95, method: str | None = None) -> DerivedInterval:
         """The profile interval, or with `method="wald"` the delta method's."""
-        table = IntervalTable.compute(self._inference, self._table.names, self._first, level, method)
+        table = IntervalTable.compute(
+            self._inference, self._table.names, self._first, level, method, self._others
+        )
         return DerivedInterval.of(table, self._shape)
 
     def to_frame(self) -> "pd.DataFrame":

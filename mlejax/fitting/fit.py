@@ -1,7 +1,9 @@
 """Fitting one model to one data set."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,22 +11,25 @@ import numpy as np
 
 from mlejax.errors import FitWarning, ModelError
 from mlejax.fitting.checks import explain_bad_start, looks_like_a_density, refuse_a_density
-from mlejax.fitting.result import Fit
-from mlejax.fitting.status import diagnose
+from mlejax.fitting.diagnosis import diagnose, explain_infeasible
+from mlejax.fitting.result import Fit, Request
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
+from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import bind
 from mlejax.modelling.domains import Domain, real
 from mlejax.modelling.layout import read_values
 from mlejax.modelling.model import Model
-from mlejax.replication.batches import Plan, select
+from mlejax.replication.batches import Plan
 from mlejax.replication.fitter import Fitter
+from mlejax.replication.remedies import with_remedies
 from mlejax.replication.search import SAME_MAXIMUM, search
 from mlejax.solving.given import given_start
-from mlejax.solving.solve import Outcome, Solution, choose_solver
+from mlejax.solving.maximise import maximise
+from mlejax.solving.solution import Outcome, Solution, select
+from mlejax.solving.solve import choose_solver
 
-_ONLY_ROW = np.zeros(1, int)
 _ONE_AT_A_TIME = Plan(lanes=1, blocks=4)
 
 
@@ -35,6 +40,8 @@ def fit(
     params: Mapping[str, Domain] | None = None,
     start: Mapping[str, Any] | None = None,
     fixed: Mapping[str, Any] | None = None,
+    constraints: Callable[..., Any] | Sequence[Callable[..., Any]] | None = None,
+    penalty: Callable[..., Any] | None = None,
     solver: str = "auto",
 ) -> Fit:
     """Finds the maximum-likelihood estimates.
@@ -47,29 +54,36 @@ def fit(
         params: For a function, the domains of the parameters that are not plain real numbers.
         start: Starting values by name. A search finds those that are left out.
         fixed: Parameters to hold at these values.
+        constraints: Functions of the parameters that return comparisons, such as
+            `lambda p: p["a"] + p["b"] == 1` or `lambda p: p["a"] <= p["b"]`. One, or a list.
+        penalty: A function of the parameters, whose sum is subtracted from the log-likelihood.
         solver: "newton", "bfgs" or "lbfgs". "auto" is Newton's method, or L-BFGS above 300 parameters.
     """
     model = _as_model(model, params, start, fixed)
     bound = bind(model, data)
     problem = Problem.of(model, bound, read_values(model.params, fixed, "fixed"))
+    problem = replace(problem, conditions=Conditions.of(model, constraints, penalty))
     given = given_start(model, problem.layout, bound, start)
     response = bound.columns[model.response] if model.response else np.zeros(0)
     solver = choose_solver(solver, problem.layout.size)
-    fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver)
+    fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver, np.zeros(1, int))
 
     sample = _sample(problem, response)
-    solution, first = search(fitter, _ONLY_ROW, sample, given[None])
+    fitter, (solution, (first,), attempts) = with_remedies(
+        fitter, partial(search, samples=sample, given=given[None])
+    )
     if solution.outcome[0] == Outcome.BAD_START:
-        raise explain_bad_start(model, bound, fitter, sample, given, first[0])
-    solution = _keep_signs(fitter, solution, given)
-    refuse_a_density(model, bound, fitter, first[0])
+        raise explain_bad_start(model, bound, fitter, sample, given, first)
+    inference = Inference(fitter, _keep_signs(fitter, solution, given), Quantities((), problem.layout))
+    if solution.outcome[0] == Outcome.INFEASIBLE:
+        raise explain_infeasible(inference)
+    refuse_a_density(model, bound, fitter, first)
 
-    status, messages = diagnose(fitter, select(solution, 0))
-    messages += looks_like_a_density(fitter, select(solution, 0))
-    inference = Inference(fitter, solution, Quantities((), problem.layout))
+    messages = diagnose(inference) + looks_like_a_density(fitter, select(inference.solution, 0))
     if messages:
         warnings.warn(" ".join(messages), FitWarning, stacklevel=2)
-    return Fit(model, status, tuple(messages), bound, inference, first[0])
+    request = Request(bound, constraints, penalty, not np.isnan(given).any())
+    return Fit(model, tuple(messages), request, inference, first, attempts)
 
 
 def _as_model(model: Any, params: Any, start: Any, fixed: Any) -> Model:
@@ -106,12 +120,13 @@ def _sample(problem: Problem, response: np.ndarray) -> np.ndarray:
 
 def _keep_signs(fitter: Fitter, solution: Solution, given: np.ndarray) -> Solution:
     """A sigma that was left real can jump to an equal maximum at -sigma. The start's sign was meant."""
-    is_real = ~fitter.problem.layout.is_logarithmic
-    for j in np.flatnonzero(is_real & (solution.free[0] * given < 0))[:16]:
-        mirrored = solution.free * np.where(np.arange(len(given)) == j, -1, 1)
-        if (
-            solution.is_maximum[0]
-            and abs(fitter.logliks(_ONLY_ROW, mirrored) - solution.loglik)[0] < SAME_MAXIMUM
-        ):
-            solution = fitter.solve(_ONLY_ROW, mirrored)
+    problem = fitter.problem
+    is_flipped = ~problem.layout.is_logarithmic & (problem.out_of_basis(solution.free)[0] * given < 0)
+    for j in np.flatnonzero(is_flipped & solution.is_regular[0])[:16]:
+        signs = np.where(np.arange(len(given)) == j, -1, 1)
+        mirrored = problem.into_basis(signs * problem.out_of_basis(solution.free))
+        if abs(fitter.logliks(mirrored) - solution.loglik)[0] < SAME_MAXIMUM:
+            found = maximise(fitter, mirrored)
+            is_equal = found.is_regular[0] and abs(found.loglik - solution.loglik)[0] < SAME_MAXIMUM
+            solution = found if is_equal else solution
     return solution

@@ -1,8 +1,8 @@
 """Confidence intervals as users get them."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,19 +13,32 @@ from mlejax.inference.intervals import METHODS, Inference, read_method
 from mlejax.inference.profile_search import Ending
 from mlejax.inference.wald import critical_value
 from mlejax.modelling.frozen import FrozenMapping
+from mlejax.modelling.layout import Layout
+from mlejax.solving.solution import Outcome, Solution, select
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SIDES = ("lower", "upper")
 _ENDINGS = {
-    Ending.RANGE_END: "The profile stays above the cut-off to the end of the range, which is shown as {}.",
-    Ending.FAILED: "The profile could not be followed to {}, so NaN is shown.",
-    Ending.BETTER_MAXIMUM: (
+    "edge": "The profile is still above the cut-off at the edge of what is possible, which is shown as {}.",
+    "unbounded": "The profile stays above the cut-off for ever, so infinity is shown as {}.",
+    "failed": "The profile could not be followed to {}, so NaN is shown.",
+    "better_maximum": (
         "On the way to {} the profile found a higher likelihood than the fit's, so the fit is only a local "
         "maximum. Fit again from other starts."
     ),
 }
+
+
+def ending_names(endings: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    cases = {
+        "better_maximum": endings == Ending.BETTER_MAXIMUM,
+        "failed": endings >= Ending.FAILED,
+        "unbounded": np.isinf(limits),
+        "edge": endings != Ending.CROSSED,
+    }
+    return np.select(list(cases.values()), list(cases), "crossed")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,37 +48,55 @@ class IntervalTable(Printable):
     names: Sequence[str]
     estimates: np.ndarray
     limits: np.ndarray
+    endings: np.ndarray
     method: str
     level: float
     notes: Sequence[str]
 
     @classmethod
     def compute(
-        cls, inference: Inference, names: Sequence[str], first: int, level: float, method: str | None
+        cls,
+        inference: Inference,
+        names: Sequence[str],
+        first: int,
+        level: float,
+        method: str | None,
+        others: Solution,
     ) -> "IntervalTable":
         """For the quantities from position `first` on. Warns of a profile that failed."""
         method, z = read_method("profile" if method is None else method), critical_value(level)
         targets = first + np.arange(len(names))
-        limits, endings = (part[0] for part in inference.limits(method, z, targets))
-        notes = []
-        if not inference.solution.is_maximum[0]:
+        limits, codes = (part[0] for part in inference.limits(method, z, targets))
+        endings, notes = ending_names(codes, limits), []
+        if not inference.solution.is_summit[0]:
             notes.append("The fit found no maximum, so there are no intervals.")
         elif method == "profile":
-            endings = np.where(endings == Ending.UNFINISHED, Ending.FAILED, endings)
+            at_wall = np.isnan(inference.estimates.se[0, targets]) & (
+                inference.solution.outcome == Outcome.WALL
+            )
             for ending, note in _ENDINGS.items():
-                found = np.argwhere(endings == ending)
-                if len(found):
-                    notes.append(
-                        note.format(listing(f"the {_SIDES[side]} limit of {names[i]}" for i, side in found))
-                    )
-            if np.isnan(limits).any():
+                found = np.argwhere((endings == ending) & ~at_wall[:, None])
+                places = listing(f"the {_SIDES[side]} limit of {names[i]}" for i, side in found)
+                notes += [note.format(places)] * len(found[:1])
+            if np.isnan(limits[~at_wall]).any():
                 warnings.warn(" ".join(notes), FitWarning, stacklevel=3)
-        return cls(names, inference.estimates.value[0, targets], limits, method, float(level), notes)
+            if at_wall.any():
+                notes.append(
+                    f"Chi-square theory fails for {listing(np.array(names)[at_wall])}, where the support meets "
+                    "the data. An interval for it has to be calibrated by simulation."
+                )
+        if (is_apart := _has_further_piece(inference, others, targets, limits, z)).any():
+            notes.append(
+                f"Another maximum is within the cut-off but outside the interval for "
+                f"{listing(np.array(names)[is_apart])}, so the confidence set has a further piece. See fit.maxima."
+            )
+        return cls(names, inference.estimates.value[0, targets], limits, endings, method, float(level), notes)
 
     def to_frame(self) -> "pd.DataFrame":
         lower, upper = self.limits.T
         columns = {"parameter": self.names, "estimate": self.estimates, "lower": lower, "upper": upper}
-        return frame(columns | {"method": self.method, "level": self.level})
+        endings = dict(zip(("lower_ending", "upper_ending"), self.endings.T, strict=True))
+        return frame(columns | {"method": self.method, "level": self.level} | endings)
 
     def _report(self) -> Report:
         rows = [
@@ -78,11 +109,33 @@ class IntervalTable(Printable):
         )
 
 
-class Intervals(Printable, FrozenMapping[np.ndarray]):
-    """From each parameter's name to its limits, an array of the shape `(*shape, 2)`."""
+def _has_further_piece(
+    inference: Inference, others: Solution, targets: np.ndarray, limits: np.ndarray, z: float
+) -> np.ndarray:
+    """Maxima of the fit's own height are left out, since they are usually the same fit under other labels."""
+    drops = inference.solution.loglik[0] - others.loglik
+    rivals = select(others, (drops > 1e-4) & (drops < z**2 / 2))
+    if not len(rivals.loglik):
+        return np.zeros(len(targets), bool)
+    values = replace(inference, solution=rivals).estimates.value[:, targets]
+    return ((values < limits[:, 0]) | (values > limits[:, 1])).any(axis=0)
 
-    def __init__(self, table: IntervalTable, by_name: Mapping[str, np.ndarray]) -> None:
-        super().__init__(by_name)
+
+class Intervals(Printable, FrozenMapping[np.ndarray]):
+    """From each parameter's name to its limits, an array of the shape `(*shape, 2)`.
+
+    `endings` says in the same way how each limit came about.
+    """
+
+    def __init__(self, table: IntervalTable, layout: Layout) -> None:
+        def by_name(fixed: Any, scalars: np.ndarray) -> dict[str, np.ndarray]:
+            values = layout.with_scalars({block.name: fixed for block in layout.blocks}, scalars)
+            for value in values.values():
+                value.flags.writeable = False
+            return values
+
+        super().__init__(by_name(np.nan, table.limits.copy()))
+        self.endings = FrozenMapping(by_name("fixed", table.endings.copy()))
         self._table, self.method, self.level = table, table.method, table.level
 
     def to_frame(self) -> "pd.DataFrame":
@@ -99,6 +152,7 @@ class DerivedInterval(np.ndarray):
     """
 
     _table: IntervalTable | None = None
+    endings: np.ndarray
     method: str
     level: float
 
@@ -106,6 +160,7 @@ class DerivedInterval(np.ndarray):
     def of(cls, table: IntervalTable, shape: tuple[int, ...]) -> "DerivedInterval":
         interval = table.limits.reshape(*shape, 2).view(cls)
         interval._table, interval.method, interval.level = table, table.method, table.level
+        interval.endings = table.endings.reshape(interval.shape)
         interval.flags.writeable = False
         return interval
 

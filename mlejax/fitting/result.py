@@ -4,35 +4,59 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
 
 from mlejax.display.report import Printable, Report
-from mlejax.errors import ModelError, listing
+from mlejax.errors import ModelError, listing, suggestion
 from mlejax.fitting.derived import Derived
 from mlejax.fitting.estimates import EstimateTable
 from mlejax.fitting.intervals import Intervals, IntervalTable
-from mlejax.fitting.status import Status
+from mlejax.fitting.maxima import Maxima, describe, other_maxima
+from mlejax.fitting.profiles import Profile, Region
 from mlejax.fitting.trace import Trace
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.wald import covariance
+from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.density import trace_density
-from mlejax.likelihood.likelihood import differentiate, evaluate
+from mlejax.likelihood.differentiation import Method
+from mlejax.likelihood.likelihood import evaluate, score_and_hessian
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
 from mlejax.modelling.frozen import FrozenMapping, frozen
 from mlejax.modelling.layout import Values, label
 from mlejax.modelling.model import Model
-from mlejax.replication.batches import select
+from mlejax.solving.solution import Outcome, Solution, Status, join, select
+from mlejax.solving.spectra import root_diagonal
 from mlejax.studies.coverage import coverage
 from mlejax.studies.simulate import simulate
 from mlejax.studies.study import CoverageStudy
+from mlejax.tracing.program import Program
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Quantity = str | Callable[[Mapping[str, Any]], Any]
+
+_METHODS = {
+    Method.FORWARD: "The derivatives are by forward-mode autodiff, because reverse mode fails on logpdf.",
+    Method.DIFFERENCES: (
+        "JAX's second derivatives of logpdf are wrong or missing, so the standard errors come from "
+        "differences of the exact gradient."
+    ),
+}
+
+
+class Request(NamedTuple):
+    """What a fit was given."""
+
+    data: Data
+    constraints: Any
+    penalty: Any
+    has_start: bool
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,11 +64,28 @@ class Fit(Printable):
     """Estimates and their uncertainty. Print it for a summary, and look at `status` before trusting it."""
 
     model: Model
-    status: Status
     messages: tuple[str, ...]  # what was warned of
-    _data: Data
+    _request: Request
     _inference: Inference
     _start: np.ndarray
+    _attempts: list[Solution]
+
+    @property
+    def status(self) -> Status:
+        return self._outcome.status
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What else is worth knowing: other maxima, and how the derivatives were had."""
+        notes = describe(self._inference.solution, self._others, join(self._attempts))
+        if self._request.has_start and self._attempts[0].loglik[0] < self.loglik - 1e-4:
+            notes.append("The given start led to no maximum. This fit is higher, and came from another.")
+        return (*notes, *filter(None, [_METHODS.get(self._method)]))
+
+    @cached_property
+    def maxima(self) -> Maxima:
+        """This maximum, and any others that the search came upon."""
+        return Maxima.of(self._inference, self._others)
 
     @cached_property
     def params(self) -> Mapping[str, Any]:
@@ -76,14 +117,32 @@ class Fit(Printable):
         """Minus the Hessian of the log-likelihood at the estimates, in the order of `names`."""
         if kind != "observed":
             raise ValueError(f'kind must be "observed", not {kind!r}.')
-        params = self._param_arrays
-        return -differentiate(self._problem.density, self._problem.layout, params, dict(self._data.columns))[
-            1
-        ]
+        return self._observed(self._problem.density, dict(self._data.columns)) + self._penalty_information
 
     @property
     def loglik(self) -> float:
+        """What was maximised, and so less any penalty."""
         return float(self._inference.solution.loglik[0])
+
+    @property
+    def penalty(self) -> float:
+        """Its value at the estimates."""
+        penalty = self._problem.conditions.penalty
+        return 0.0 if penalty is None else -float(evaluate(penalty, self._param_arrays, {}).sum())
+
+    @cached_property
+    def df(self) -> float:
+        """The parameters that AIC and BIC count: one fewer for each equality, and fewer for a penalty."""
+        conditions, free = self._problem.conditions, self._inference.solution.free
+        count = float(self._problem.layout.size)
+        if conditions.is_equality.any():
+            normals = self._inference.fitter.margins(free, np.zeros((1, len(conditions.is_equality))))[1]
+            normals = normals[0, conditions.is_equality] / root_diagonal(self._inference.solution.information)
+            lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+            count -= np.linalg.matrix_rank(normals / np.where(lengths > 0, lengths, 1.0), tol=1e-8)
+        if conditions.penalty:
+            count -= np.sum(self.cov * self._penalty_information, where=self._penalty_information != 0)
+        return math.nan if conditions.penalty and self._outcome == Outcome.KINK else count
 
     @property
     def nobs(self) -> int | None:
@@ -92,29 +151,44 @@ class Fit(Printable):
 
     @property
     def aic(self) -> float:
-        return 2 * self._problem.layout.size - 2 * self.loglik
+        return 2 * self.df - 2 * (self.loglik + self.penalty)
 
     @property
     def bic(self) -> float:
-        return math.log(self.nobs or math.nan) * self._problem.layout.size - 2 * self.loglik
+        return math.log(self.nobs or math.nan) * self.df - 2 * (self.loglik + self.penalty)
 
     @cached_property
     def trace(self) -> Trace:
         """The optimiser's path, from the start to the estimates."""
-        return Trace.of(self._inference.fitter, self._start, list(self.model.params))
+        return Trace.of(
+            self._inference.fitter, self._start, self._inference.solution, list(self.model.params)
+        )
 
     def confint(self, level: float = 0.95, method: str | None = None) -> Intervals:
         """Profile-likelihood intervals, or with `method="wald"` the estimates ± z standard errors."""
-        table = IntervalTable.compute(self._inference, self.names, 0, level, method)
-        estimated = {block.name: np.nan for block in self._problem.layout.blocks}
-        return Intervals(table, self._by_name(estimated, table.limits))
+        table = IntervalTable.compute(self._inference, self.names, 0, level, method, self._others)
+        return Intervals(table, self._problem.layout)
 
     def derive(self, function: Callable[[Mapping[str, Any]], Any], name: str | None = None) -> Derived:
         """Inference for a smooth JAX function of `params`, such as `lambda p: p["a"] / p["b"]`."""
-        own_name = getattr(function, "__name__", "")
-        name = name or (own_name if own_name.isidentifier() else "derived")
+        name = name or _name_of(function, "derived")
         quantities = Quantities.of(self.model, self._problem.layout, {name: function})
-        return Derived(name, self.messages, replace(self._inference, quantities=quantities))
+        return Derived(name, self.messages, replace(self._inference, quantities=quantities), self._others)
+
+    def profile(self, quantity: Quantity, values: Any = None, *, points: int = 41) -> Profile:
+        """The profile likelihood of one of `names`, or of a function of `params`.
+
+        Without `values`, that many `points` span its 99.5% interval.
+        """
+        inference, (name,), (target,) = self._locate(quantity)
+        return Profile.compute(inference, name, target, values, points)
+
+    def region(self, first: Quantity, second: Quantity, level: float = 0.95, *, points: int = 60) -> Region:
+        """The outline of the profile-likelihood region for two of `names`, or functions of `params`."""
+        inference, (x, y), targets = self._locate(first, second)
+        if x == y:
+            raise ModelError(f"A region needs two different quantities, not {x} twice.")
+        return Region.compute(inference, (x, y), targets, level, points)
 
     def coverage(self, **options: Any) -> CoverageStudy:
         """`ml.coverage` at the estimates, with this fit's design, for Wald and profile intervals.
@@ -130,6 +204,8 @@ class Fit(Printable):
         settings: dict[str, Any] = {
             "methods": ("wald", "profile"),
             "fixed": fixed,
+            "constraints": self._request.constraints,
+            "penalty": self._request.penalty,
             "solver": self._inference.fitter.solver,
         }
         return coverage(self.model, self.params, **settings | self._design(options))
@@ -145,6 +221,52 @@ class Fit(Printable):
     @property
     def _problem(self) -> Problem:
         return self._inference.fitter.problem
+
+    @property
+    def _data(self) -> Data:
+        return self._request.data
+
+    @property
+    def _outcome(self) -> Outcome:
+        return Outcome(self._inference.solution.outcome[0])
+
+    @cached_property
+    def _others(self) -> Solution:
+        return other_maxima(self._inference.solution, join(self._attempts))
+
+    @cached_property
+    def _method(self) -> Method:
+        return self._problem.method_used(self._data.columns.get(self.model.response or ""))
+
+    def _observed(self, part: Program, columns: Values) -> np.ndarray:
+        return -score_and_hessian(
+            part, self._problem.layout, self._param_arrays, columns, self._problem.method
+        )[1]
+
+    @cached_property
+    def _penalty_information(self) -> np.ndarray:
+        penalty = self._problem.conditions.penalty
+        return np.zeros((len(self.names),) * 2) if penalty is None else self._observed(penalty, {})
+
+    def _locate(self, *wanted: Quantity) -> tuple[Inference, list[str], np.ndarray]:
+        """An inference that has these scalars among its quantities, with their names and positions."""
+        names, functions = [], {}
+        for position, quantity in enumerate(wanted):
+            if callable(quantity):
+                name = _name_of(quantity, "derived")
+                name += f" {position + 1}" * (name in (*self.names, *functions))
+                functions[name] = quantity
+            elif (name := str(quantity).replace(" ", "")) not in self.names:
+                raise ModelError(
+                    f"{quantity!r} is not one of the estimated scalars, {listing(self.names, 12)}, or a function "
+                    f"of the parameters.{suggestion(quantity, self.names)}"
+                )
+            names.append(name)
+        quantities = Quantities.of(self.model, self._problem.layout, functions)
+        if any(program.result_types.shape for program in quantities.derived):
+            raise ModelError("A function to profile must return one number, not an array.")
+        every = [*self.names, *functions]
+        return replace(self._inference, quantities=quantities), names, np.array([*map(every.index, names)])
 
     @cached_property
     def _fixed(self) -> Values:
@@ -165,14 +287,16 @@ class Fit(Printable):
 
     def _design(self, options: dict[str, Any]) -> dict[str, Any]:
         """The options, with this fit's covariates and size unless they give others."""
-        if self.status == Status.NOT_CONVERGED:
-            raise ModelError("This fit found no maximum, so it has no estimates to simulate from.")
+        if self._outcome >= Outcome.RUNAWAY:
+            raise ModelError("This fit found no finite maximum, so it has no estimates to simulate from.")
         point = self._param_arrays, dict(self._data.columns)
         then, now = self._problem.density, trace_density(self.model, self._data)
-        if not np.array_equal(evaluate(then, *point), evaluate(now, *point), equal_nan=True):
+        conditions = self._problem.conditions, Conditions.of(self.model, *self._request[1:3])
+        is_same = np.array_equal(evaluate(then, *point), evaluate(now, *point), equal_nan=True)
+        if not (is_same and np.array_equal(*(c.values(point[0]) for c in conditions), equal_nan=True)):
             raise ModelError(
-                "A value that logpdf reads from outside itself has changed since this fit, so simulating "
-                "would use another model. Restore the value, or fit again."
+                "A value that logpdf, a constraint or the penalty reads from outside itself has changed since "
+                "this fit, so simulating would use another model. Restore the value, or fit again."
             )
         if "data" in options:
             return options
@@ -194,7 +318,20 @@ class Fit(Printable):
             for index in self.model.params[name].indices
             if not np.isnan(value[index])
         ]
-        notes = [criteria] + [f"Fixed: {listing(fixed, 12)}"] * bool(fixed) + list(self.messages)
+        notes = [criteria] + [f"Fixed: {listing(fixed, 12)}"] * bool(fixed)
+        if count := len(self._problem.conditions.is_equality):
+            notes.append(f"Under {count} constraint{'s' * (count > 1)}, which the standard errors respect.")
+        if self._problem.conditions.penalty:
+            notes.append(
+                f"The log-likelihood and the errors include a penalty of {self.penalty:.4f}. AIC and BIC leave "
+                f"it out, and count {self.df:.2f} effective parameters."
+            )
+        notes += [*self.messages, *self.notes]
         return self._table.report(
             [f"Maximum-likelihood fit{subject}{observations}", f"Status: {self.status}"], notes
         )
+
+
+def _name_of(function: object, otherwise: str) -> str:
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() else otherwise

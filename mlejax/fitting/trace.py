@@ -14,6 +14,7 @@ from mlejax.likelihood.problem import Problem
 from mlejax.modelling.frozen import FrozenMapping, frozen
 from mlejax.modelling.layout import Values
 from mlejax.replication.fitter import Fitter
+from mlejax.solving.solution import Solution
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,9 +29,17 @@ class Trace(Printable):
     _scalars: Mapping[str, np.ndarray]
 
     @classmethod
-    def of(cls, fitter: Fitter, start: np.ndarray, order: Sequence[str]) -> "Trace":
-        """Runs the fit again from its start, which is cheaper than keeping every fit's path."""
+    def of(cls, fitter: Fitter, start: np.ndarray, end: Solution, order: Sequence[str]) -> "Trace":
+        """Runs Newton's climb again from its start, which is cheaper than keeping every fit's path.
+
+        Whatever an irregular or constrained fit did after that is shown as one last step.
+        """
         path = fitter.path(start)
+        if fitter.problem.conditions.constraints:
+            path[1:] = np.nan
+        last = path[np.isfinite(path[:, -1])][-1]
+        is_there = end.is_regular[0] and abs(last[-1] - end.loglik[0]) < 1e-6
+        path = np.vstack([path, np.append(end.free, end.loglik) + (np.nan if is_there else 0)])
         params, scalars = jax.device_get(_on_users_scale(fitter.problem, path[:, :-1]))
         reached = np.flatnonzero(np.isfinite(path[:, -1]))
         moved = reached[np.append(True, np.diff(path[reached, :-1], axis=0).any(axis=1))]

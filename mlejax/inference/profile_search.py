@@ -20,7 +20,7 @@ from mlejax.modelling.layout import Layout
 from mlejax.solving.control import choose, first_true
 from mlejax.solving.jaxopt_api import OptStep
 from mlejax.solving.newton import NewtonState, TrustRegionNewton
-from mlejax.solving.solve import Solution
+from mlejax.solving.solution import Solution
 
 _STIFFNESS = 100.0  # of the spring, against the profile's own curvature
 MOST_ITERATIONS = 300  # of Newton's method, for one limit

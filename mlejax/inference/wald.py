@@ -10,7 +10,7 @@ import numpy as np
 
 from mlejax.inference.quantities import Quantities
 from mlejax.likelihood.problem import Problem
-from mlejax.solving.solve import Solution
+from mlejax.solving.solution import Solution
 from mlejax.tracing.program import Array
 
 
@@ -28,12 +28,12 @@ def critical_value(level: float) -> float:
 
 def at_the_edge(solution: Solution) -> jax.Array:
     """The free coordinates, with those that are pinned moved right to their end."""
-    return jnp.where(solution.pinned & solution.is_maximum, jnp.sign(solution.score) * jnp.inf, solution.free)
+    return jnp.where(solution.pinned & solution.is_summit, jnp.sign(solution.score) * jnp.inf, solution.free)
 
 
 def estimate(problem: Problem, quantities: Quantities, solution: Solution) -> Estimates:
     value, jacobian = _linearise(problem, quantities, solution)
-    return Estimates(value, jnp.sqrt(jnp.sum((jacobian @ solution.cov) * jacobian, axis=1)))
+    return Estimates(value, jnp.sqrt(jnp.maximum(_variances(jacobian, solution.cov), 0.0)))
 
 
 @jax.jit
@@ -56,8 +56,24 @@ def _linearise(problem: Problem, quantities: Quantities, solution: Solution) -> 
     # A derived quantity that moves with a pinned parameter would look more certain than it is.
     is_derived = np.arange(len(value)) >= len(quantities.layout.names)
     leans_on_an_end = is_derived & ((jacobian != 0) & pinned).any(axis=1)
-    has_error = solution.is_maximum & ~is_at_its_end & ~leans_on_an_end
-    return value, jnp.where(has_error[:, None], jnp.where(pinned, 0.0, jacobian), jnp.nan)
+    jacobian = jnp.where(pinned, 0.0, jacobian)
+    is_in_doubt = _variances(jacobian, solution.doubt) > 0.01 * _variances(jacobian, solution.cov)
+    has_error = solution.is_summit & ~is_at_its_end & ~leans_on_an_end & ~is_in_doubt
+    return value, jnp.where(has_error[:, None], jacobian, jnp.nan)
+
+
+def _variances(jacobian: jax.Array, cov: jax.Array) -> jax.Array:
+    return jnp.sum((jacobian @ cov) * jacobian, axis=1)
+
+
+def limit_of(behind: np.ndarray, here: np.ndarray, ahead: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Where quantities are going, from their values a stride apart on the way to infinity."""
+    before, after = here - behind, ahead - here
+    limit = np.where(after == before, here, ahead + after**2 / (before - after))  # of a geometric series
+    limit = np.where((after / before > 0.9) | np.isinf(ahead), np.sign(after) * np.inf, limit)
+    for end in bounds.T:
+        limit = np.where(np.abs(limit - end) < 1e-2 * np.abs(here - end), end, limit)
+    return np.where(after * before > 0, np.clip(limit, *bounds.T), here)
 
 
 def wald_limits(value: np.ndarray, se: np.ndarray, z: float) -> np.ndarray:

@@ -88,6 +88,19 @@ def trace_on_data(
     return program
 
 
+def trace_on_params(
+    function: Callable[..., Any], role: str, call: Callable[..., Any], model: Model, *examples: Any
+) -> Program:
+    """Traces `call(params, *examples)`, which hands the user's function the parameters as one mapping."""
+    arguments = (param_types(model), *examples)
+    try:
+        program = trace_user_code(function, role, call, *arguments)
+    except ModelError as error:
+        raise ModelError(f"{error}\nIt is given one mapping, with the keys {list(model.params)}.") from None
+    check_indices(program, role, *arguments)
+    return program
+
+
 def param_types(model: Model) -> Values:
     return {name: jax.ShapeDtypeStruct(domain.shape, float) for name, domain in model.params.items()}
 

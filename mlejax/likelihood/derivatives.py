@@ -16,7 +16,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlejax.errors import ModelError
 from mlejax.likelihood.jets import CONSTANT, Jet, advance
 from mlejax.modelling.domains import symmetric
 from mlejax.modelling.layout import Layout, Values
@@ -25,6 +24,10 @@ from mlejax.tracing.program import Array, Program
 
 _MOST_CHANNELS = 12  # the jets' compile time grows with the square of this
 _MOST_PRODUCTS = 2**18  # entries in a table of products of columns that still fits the cache
+_SUMS_AND_MOVES = frozenset(
+    """add sub neg reduce_sum broadcast_in_dim concatenate convert_element_type dynamic_slice gather reshape
+    slice split squeeze transpose unstack""".split()  # noqa: SIM905
+)
 
 
 class Expansion(NamedTuple):
@@ -33,29 +36,28 @@ class Expansion(NamedTuple):
     hessian: Array
 
 
+def estimated_slots(density: Program, layout: Layout) -> list[int]:
+    """Where the parameters that are not fixed enter the graph."""
+    return [density.graph.arguments[layout.order.index(block.name)] for block in layout.blocks]
+
+
 def expand(
-    density: Program, layout: Layout, to_params: Callable[[jax.Array], Values], x: jax.Array, columns: Values
+    density: Program,
+    layout: Layout,
+    to_params: Callable[[jax.Array], Values],
+    x: jax.Array,
+    columns: Values,
+    whole_predictors: bool = False,
 ) -> Expansion:
-    """The sum of `density(to_params(x), columns)`, with its derivatives in x."""
-    try:
-        return _expand(density, layout, to_params, x, columns)
-    except (NotImplementedError, TypeError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise ModelError(
-            f"JAX cannot differentiate logpdf twice in its parameters ({cause}). It has no such derivatives "
-            "for the shapes of gammainc and betainc, which gamma and beta CDFs use, or through while_loop. "
-            "Write that part another way, or hold the parameter with fixed=."
-        ) from None
+    """The sum of `density(to_params(x), columns)`, with its derivatives in x.
 
-
-def _expand(
-    density: Program, layout: Layout, to_params: Callable[[jax.Array], Values], x: jax.Array, columns: Values
-) -> Expansion:
+    `whole_predictors` makes a + b t one channel, not two. If x has been chosen so that its terms cancel, as
+    for an uncentred t, they then do so row by row, before a sum of squares has lost the digits.
+    """
     graph, (output,) = density.graph, density.graph.outputs
     rows = graph.types[output].shape
     params = to_params(x)
-    slots = dict(zip(sorted(params), graph.arguments, strict=False))  # JAX flattens a dict in sorted order
-    channels, steps = _split(graph, [slots[block.name] for block in layout.blocks])
+    channels, steps = _split(graph, estimated_slots(density, layout), whole_predictors)
     values = density.inputs(params, columns)
     jets = {slot: Jet({a: 1.0}, {}) for a, slot in enumerate(channels)}
     for step in steps:
@@ -115,21 +117,35 @@ def _expand(
     return Expansion(jnp.sum(terms), gradient, hessian)
 
 
-def _split(graph: Graph, parameters: list[int]) -> tuple[list[int], list[Step]]:
+def _split(graph: Graph, parameters: list[int], whole_predictors: bool) -> tuple[list[int], list[Step]]:
     """The channels' slots, and the elementwise steps that lead from them to the output."""
     (output,) = graph.outputs
     shapes = ((), graph.types[output].shape)
     active = graph.downstream(
         parameters, lambda slot: jax.dtypes.issubdtype(graph.types[slot].dtype, np.inexact)
     )
+    kept = _linear_slots(graph, parameters, active) if whole_predictors else set()
     frontier, steps = {output} & active, []
     for step in reversed(graph.steps):
-        if step.elementwise and step.outputs[0] in frontier:
+        if step.elementwise and step.outputs[0] in frontier and step.outputs[0] not in kept:
             sources = active.intersection(step.inputs)
             if all(graph.types[slot].shape in shapes for slot in sources):
                 frontier = (frontier - {step.outputs[0]}) | sources
                 steps.append(step)
     return (sorted(frontier), steps[::-1]) if len(frontier) <= _MOST_CHANNELS else ([output], [])
+
+
+def _linear_slots(graph: Graph, parameters: list[int], active: set[int]) -> set[int]:
+    linear = set(parameters)
+    for step in graph.steps:
+        sources = [slot for slot in step.inputs if slot in active]
+        is_scaling = step.name in ("mul", "div", "dot_general") and len(sources) == 1
+        is_linear = step.name in _SUMS_AND_MOVES or (
+            is_scaling and (step.name != "div" or step.inputs[0] in active)
+        )
+        if sources and is_linear and linear.issuperset(sources):
+            linear.update(step.outputs)
+    return linear
 
 
 def _weighted_square(design: jax.Array, weights: jax.Array) -> jax.Array:

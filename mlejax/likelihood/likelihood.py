@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from mlejax.likelihood.density import trace_density
-from mlejax.likelihood.derivatives import Expansion, expand
+from mlejax.likelihood.derivatives import Expansion
+from mlejax.likelihood.differentiation import Method, differentiate
 from mlejax.modelling.data import bind
 from mlejax.modelling.layout import Layout, Values, read_all_values, read_values
 from mlejax.modelling.model import Model, require_model
@@ -42,10 +43,10 @@ class Likelihood:
         return np.array(evaluate(self._density, self._read(params), self._columns))
 
     def score(self, params: Mapping[str, Any]) -> np.ndarray:
-        return differentiate(self._density, self._layout, self._read(params), self._columns)[0]
+        return score_and_hessian(self._density, self._layout, self._read(params), self._columns)[0]
 
     def hessian(self, params: Mapping[str, Any]) -> np.ndarray:
-        return differentiate(self._density, self._layout, self._read(params), self._columns)[1]
+        return score_and_hessian(self._density, self._layout, self._read(params), self._columns)[1]
 
     def _read(self, params: Mapping[str, Any]) -> Values:
         return read_all_values(self._domains, params, "params")
@@ -59,17 +60,17 @@ def evaluate(density: Program, params: Values, columns: Values) -> jax.Array:
     return density(params, columns)
 
 
-def differentiate(
-    density: Program, layout: Layout, params: Values, columns: Values
+def score_and_hessian(
+    density: Program, layout: Layout, params: Values, columns: Values, method: Method = Method.REVERSE
 ) -> tuple[np.ndarray, np.ndarray]:
     """The score and Hessian in `layout.names`, with any other parameters held at their values."""
     scalars = np.concatenate([np.empty(0), *layout.scalars(params)])
-    _, score, hessian = _expand_in_scalars(density, layout, scalars, params, columns)
+    _, score, hessian = _expand_in_scalars(method, density, layout, scalars, params, columns)
     return np.array(score), np.array(hessian)
 
 
-@partial(jax.jit, static_argnames="layout")
+@partial(jax.jit, static_argnames=("method", "layout"))
 def _expand_in_scalars(
-    density: Program, layout: Layout, scalars: jax.Array, params: Values, columns: Values
+    method: Method, density: Program, layout: Layout, scalars: jax.Array, params: Values, columns: Values
 ) -> Expansion:
-    return expand(density, layout, partial(layout.with_scalars, params), scalars, columns)
+    return differentiate(method, density, layout, partial(layout.with_scalars, params), scalars, columns)

@@ -1,22 +1,35 @@
 """What the optimiser sees: minus the log-likelihood, as a function of free coordinates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.density import trace_density
-from mlejax.likelihood.derivatives import Expansion, expand
+from mlejax.likelihood.derivatives import Expansion
+from mlejax.likelihood.differentiation import Method, differentiate, first_that_works
+from mlejax.likelihood.switches import find_switches, gauge_switches, softened
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Layout, Values
 from mlejax.modelling.model import Model
 from mlejax.tracing.hoisting import hoist
-from mlejax.tracing.program import Program, static
+from mlejax.tracing.program import Array, Program, static, trace
 
 Objective = Callable[[jax.Array], Expansion]
+
+
+class Softness(NamedTuple):
+    """How far switches are rounded and constraints give way. A size of 0 leaves a switch, or lifts one."""
+
+    level: Array
+    switches: Array  # their sizes
+    constraints: Array  # the sizes of their margins
+    targets: Array  # for the margins
 
 
 @jax.tree_util.register_dataclass
@@ -27,23 +40,41 @@ class Problem:
     density: Program
     covariates: Values
     fixed: Values  # NaN at the entries that are estimated
+    conditions: Conditions
     layout: Layout = static()
     response_name: str | None = static()
+    method: Method = field(default=Method.REVERSE, metadata={"static": True})
+    basis: Array | None = None  # for the layout's linear coordinates, where they are nearly collinear
 
     @classmethod
     def of(cls, model: Model, data: Data, fixed: Values) -> "Problem":
         covariates = {name: values for name, values in data.columns.items() if name != model.response}
-        layout = Layout.of(model.params, fixed)
         return cls(
             trace_density(model, data),
             jax.device_put(covariates),
             jax.device_put(fixed),
-            layout,
+            Conditions(),
+            Layout.of(model.params, fixed),
             model.response,
         )
 
     def params(self, free: jax.Array) -> Values:
+        if self.basis is not None:
+            linear = self.layout.linear
+            free = jnp.asarray(free).at[linear].set(self.basis @ free[linear])
         return self.layout.params(free, self.fixed)
+
+    def into_basis(self, points: np.ndarray) -> np.ndarray:
+        """This problem's coordinates, from the layout's."""
+        return points if self.basis is None else self._mixed(points, np.linalg.inv(self.basis))
+
+    def out_of_basis(self, points: np.ndarray) -> np.ndarray:
+        return points if self.basis is None else self._mixed(points, np.asarray(self.basis))
+
+    def _mixed(self, points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+        points = np.array(points, float)
+        points[..., self.layout.linear] = points[..., self.layout.linear] @ matrix.T
+        return points
 
     def columns(self, response: Any) -> Values:
         return {**self.covariates, self.response_name: response} if self.response_name else self.covariates
@@ -51,19 +82,73 @@ class Problem:
     def terms(self, free: jax.Array, response: jax.Array) -> jax.Array:
         return self.density(self.params(free), self.columns(response))
 
-    def objective(self, response: jax.Array) -> Objective:
+    def margins(self, free: jax.Array) -> jax.Array:
+        return self.conditions.margins(self.params(free))
+
+    @property
+    def is_wall(self) -> np.ndarray:
+        """For each switch."""
+        switches = (find_switches(program, self.layout) for program, _ in self._parts(None))
+        return np.array([switch.is_wall for part in switches for switch in part], bool)
+
+    @property
+    def has_own_derivatives(self) -> bool:
+        """Whether any part overrides what JAX would derive."""
+        names = (step.name for program, _ in self._parts(None) for step in program.graph.steps)
+        return any(name.startswith("custom_") or name == "stop_gradient" for name in names)
+
+    def objective(self, response: jax.Array, softness: Softness | None = None) -> Objective:
         def at(free: jax.Array) -> Expansion:
-            return Expansion(
-                *map(
-                    jnp.negative, expand(self.density, self.layout, self.params, free, self.columns(response))
-                )
-            )
+            parts = self._parts(response) if softness is None else self._soft_parts(response, softness)
+            expansions = (self._differentiate(self.method, free, *part) for part in parts)
+            return Expansion(*(-sum(rest, first) for first, *rest in zip(*expansions, strict=True)))
 
         return hoist(at, np.zeros(self.layout.size))
 
     def objective_without_hessian(
         self, response: jax.Array
     ) -> Callable[[jax.Array], tuple[jax.Array, jax.Array]]:
-        return hoist(
-            jax.value_and_grad(lambda free: -self.terms(free, response).sum()), np.zeros(self.layout.size)
+        def at(free: jax.Array) -> jax.Array:
+            return -sum(part(self.params(free), columns).sum() for part, columns in self._parts(response))
+
+        return hoist(jax.value_and_grad(at), np.zeros(self.layout.size))
+
+    def method_used(self, response: np.ndarray | None) -> Method:
+        """The problem's own, or the one that stands in where JAX cannot follow that."""
+        parts = self._parts(response)
+        return max(first_that_works(self.method, self.layout, part[0], self.fixed, part[1]) for part in parts)
+
+    def gauge(self, response: jax.Array, points: jax.Array) -> tuple[Softness, jax.Array]:
+        """The sizes to soften by near the first point, and the switches thrown on the way to the others."""
+        params = [self.params(point) for point in points]
+        found = (
+            gauge_switches(part, self.layout, params, columns) for part, columns in self._parts(response)
         )
+        sizes, thrown = map(jnp.concatenate, zip(*found, strict=True))
+        margins = jnp.stack([self.conditions.margins(values) for values in params])
+        moves = jnp.nanmean(jnp.abs(margins[1:] - margins[0]), axis=0)
+        switches = jnp.where(thrown | self.is_wall, sizes, 0.0)
+        return Softness(
+            jnp.ones(()), switches, jnp.where(moves > 0, moves, 1.0), jnp.zeros_like(moves)
+        ), thrown
+
+    def _differentiate(self, method: Method, free: jax.Array, part: Program, columns: Values) -> Expansion:
+        return differentiate(method, part, self.layout, self.params, free, columns, self.basis is not None)
+
+    def _parts(self, response: Any) -> list[tuple[Program, Values]]:
+        """What is summed to make the log-likelihood, each with its columns."""
+        penalty = self.conditions.penalty
+        return [(self.density, self.columns(response))] + ([(penalty, {})] if penalty else [])
+
+    def _soft_parts(self, response: jax.Array, softness: Softness) -> list[tuple[Program, Values]]:
+        def strain(params: Values, columns: Values) -> jax.Array:
+            margins = self.conditions.margins(params) - softness.targets
+            return -self.conditions.strain(margins, softness.level, softness.constraints)
+
+        parts, sizes = [], softness.switches
+        for program, columns in self._parts(response):
+            if count := len(find_switches(program, self.layout)):
+                soft = partial(softened, program, self.layout, softness.level, sizes[:count])
+                program, sizes = trace(soft, self.fixed, columns), sizes[count:]
+            parts.append((program, columns))
+        return parts + ([(trace(strain, self.fixed, {}), {})] if self.conditions.constraints else [])

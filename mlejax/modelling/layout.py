@@ -114,6 +114,7 @@ class Block:
 @dataclass(frozen=True)
 class Layout:
     blocks: tuple[Block, ...]
+    order: tuple[str, ...]  # of all the parameters, fixed or not, as JAX flattens them
 
     @classmethod
     def of(cls, domains: Mapping[str, Domain], fixed: Values) -> "Layout":
@@ -123,7 +124,7 @@ class Layout:
             if is_free.any():
                 entries = None if is_free.all() else tuple(np.flatnonzero(is_free).tolist())
                 blocks.append(Block(name, domain, entries, blocks[-1].coordinates.stop if blocks else 0))
-        return cls(tuple(blocks))
+        return cls(tuple(blocks), tuple(sorted(domains)))
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
@@ -132,6 +133,11 @@ class Layout:
     @property
     def is_logarithmic(self) -> np.ndarray:
         return np.array([axis.logarithmic for axis in self.axes], bool)
+
+    @property
+    def linear(self) -> np.ndarray:
+        """The positions of the coordinates that are not logarithmic."""
+        return np.flatnonzero(~self.is_logarithmic)
 
     @property
     def size(self) -> int:

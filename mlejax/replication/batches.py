@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mlejax.solving.solution import join, select
+
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -73,7 +75,7 @@ def over_items(
         )
         results = run_batch(kernel, settings, plan, shared, used, *select(items, positions))
         parts.append(select(jax.device_get(results), slice(used)))
-    return parts[0] if len(parts) == 1 else jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+    return parts[0] if len(parts) == 1 else join(parts)
 
 
 def run_batch(
@@ -86,19 +88,6 @@ def run_batch(
 ) -> Any:
     """One call on `plan.capacity` items, of which `used` matter. Results stay on the device."""
     return _compiled(platform())(kernel, settings, plan, shared, np.int32(-(-used // plan.lanes)), items)
-
-
-def select(tree: T, positions: Any) -> T:
-    return jax.tree.map(lambda leaf: leaf[positions], tree)
-
-
-def overwrite(tree: T, positions: np.ndarray, part: Any) -> T:
-    def write(leaf: np.ndarray, values: np.ndarray) -> np.ndarray:
-        leaf = leaf.copy()
-        leaf[positions] = values
-        return leaf
-
-    return jax.tree.map(write, tree, part)
 
 
 @cache

@@ -60,7 +60,11 @@ class TrustRegionNewton(IterativeSolver):
     axes: tuple[Axis, ...]
     maxiter: ArrayLike = MOST_ITERATIONS
     tol: ArrayLike = 1e-14
-    certify: bool = True  # False stops at `tol` without waiting to see the Hessian settle
+    certify: ArrayLike = True  # False stops at `tol` without waiting to see the Hessian settle
+    damping: ArrayLike | None = (
+        None  # added to the Hessian's diagonal, in proportion, to make a ridge definite
+    )
+    brake: jax.Array | None = None  # a curvature for each coordinate, which shortens steps but judges nothing
     haste: Haste = field(default_factory=Haste)
     verbose: bool = False
     implicit_diff: bool = False
@@ -113,8 +117,13 @@ class TrustRegionNewton(IterativeSolver):
 
         pinned, returning = self._at_an_end(here)
         gradient, hessian = _set_apart(here, pinned, returning)
+        if self.damping is not None:
+            hessian += jnp.diag(self.damping * jnp.abs(jnp.diag(hessian)))
         inverse, log_determinant, definite = invert(hessian)
-        newton = jnp.where(definite, -(inverse * gradient).sum(axis=1), jnp.nan)
+        slowed = inverse
+        if self.brake is not None:
+            slowed = invert(hessian + jnp.diag(self.brake)).matrix
+        newton = jnp.where(definite, -(slowed * gradient).sum(axis=1), jnp.nan)
         error = jnp.where(definite, _distance_left(params, newton, gradient, hessian), jnp.inf)
 
         step, radius, deferred = self._propose(gradient, hessian, newton, scale, radius)
@@ -124,9 +133,8 @@ class TrustRegionNewton(IterativeSolver):
         is_gaining = jnp.where(definite, error > _NEGLIGIBLE_GAIN, gain > 1e-13)
         idle = jnp.where(is_gaining | (returning.any() & accepted), 0, state.idle + 1)
         log_steps = jnp.sum(jnp.abs(newton) * self._logarithmic)
-        is_settled = (jnp.abs(log_determinant - state.log_determinant) + log_steps < 0.01) | (
-            not self.certify
-        )
+        is_settled = jnp.abs(log_determinant - state.log_determinant) + log_steps < 0.01
+        is_settled |= jnp.logical_not(self.certify)
         is_close = (error <= self.tol) | (idle >= _PATIENCE)
         converged = definite & is_close & is_settled & accepted & ~returning.any()
         stuck = ~accepted & ~(gain > 1e-18)
@@ -211,7 +219,9 @@ def _distance_left(
 ) -> jax.Array:
     """g'H⁻¹g, less any part that no float can close, as with data near 1e9."""
     resolvable = jnp.where(jnp.abs(newton) > 2 * _EPS * jnp.abs(params), newton, 0.0)
-    return jnp.minimum(-jnp.sum(gradient * newton), _quadratic(hessian, resolvable))
+    distance = jnp.minimum(-jnp.sum(gradient * newton), _quadratic(hessian, resolvable))
+    cost_of_rounding = jnp.sum(jnp.diag(hessian) * (_EPS * params) ** 2)
+    return jnp.where(distance < jnp.minimum(cost_of_rounding, 1e-3), 0.0, distance)
 
 
 def _quadratic(matrix: jax.Array, vector: jax.Array) -> jax.Array:

@@ -1,15 +1,15 @@
 """One fit from one start, as a pure kernel."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from mlejax.likelihood.problem import Problem
+from mlejax.likelihood.problem import Problem, Softness
 from mlejax.solving.control import choose, first_true
 from mlejax.solving.jaxopt_api import BFGS, LBFGS, OptStep
 from mlejax.solving.newton import MOST_ITERATIONS, Haste, NewtonState, TrustRegionNewton
+from mlejax.solving.solution import Outcome, Solution
 from mlejax.tracing.program import Array
 
 SOLVERS = ("auto", "newton", "bfgs", "lbfgs")
@@ -17,30 +17,14 @@ _MOST_NEWTON_PARAMETERS = 300
 _MOST_QUASI_NEWTON_ITERATIONS = 1000
 
 
-class Outcome(IntEnum):
-    """Where a fit stopped, from the best to the worst."""
+class Effort(NamedTuple):
+    """Settings of `TrustRegionNewton` that may differ from run to run."""
 
-    INTERIOR = 0
-    BOUNDARY = 1
-    STALLED = 2  # no more gain, but no regular maximum either
-    ROUGH = 3  # it looked like a maximum, but its neighbours disagree
-    UNFINISHED = 4  # out of iterations
-    BAD_START = 5  # the log-likelihood or a derivative is not finite there
-
-
-class Solution(NamedTuple):
-    free: Array
-    loglik: Array
-    score: Array
-    curvature: Array  # the diagonal of the information
-    cov: Array  # a pinned coordinate has no covariance with the others, and a huge variance
-    pinned: Array
-    outcome: Array
-    iterations: Array
-
-    @property
-    def is_maximum(self) -> Array:
-        return self.outcome <= Outcome.BOUNDARY
+    maxiter: Array = MOST_ITERATIONS
+    tol: Array = 1e-14
+    certify: Array = True
+    damping: Array = 0.0
+    brake: Array = None
 
 
 def choose_solver(solver: str, size: int) -> str:
@@ -57,7 +41,8 @@ def solve(
     problem: Problem,
     response: jax.Array,
     start: jax.Array,
-    maxiter: jax.Array,
+    softness: Softness | None,
+    effort: Effort,
     haste: Haste,
 ) -> tuple[Solution, jax.Array | None]:
     """The solution and, if kept, the path: a row of coordinates and log-likelihood for each iteration.
@@ -70,7 +55,7 @@ def solve(
         start, path = _quasi_newton(solver, keep_path, problem, response, start)
         paths.append(path)
 
-    newton = TrustRegionNewton(problem.objective(response), problem.layout.axes, maxiter, haste=haste)
+    newton = TrustRegionNewton(problem.objective(response, softness), problem.layout.axes, *effort, haste)
     if keep_path:
 
         def update(carry: tuple[OptStep, jax.Array]) -> tuple[OptStep, jax.Array]:
@@ -83,19 +68,11 @@ def solve(
     else:
         free, state = newton.run(start)
 
-    free = jnp.where(
-        state.converged, free + state.step, free
-    )  # the last step doubles the digits, for nothing
+    # The last step doubles the digits, for nothing.
+    free = jnp.where(state.converged, free + state.step, free)
     value, gradient, hessian = state.here
     solution = Solution(
-        free,
-        -value,
-        -gradient,
-        jnp.diag(hessian),
-        state.inverse,
-        state.pinned,
-        _outcome(state),
-        state.iter_num,
+        free, -value, -gradient, hessian, state.inverse, state.pinned, _outcome(state), state.iter_num
     )
     return solution, jnp.vstack(paths) if keep_path else None
 

@@ -58,6 +58,6 @@ def _design(layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndar
         if len(block.free_domain.axes) > 1 and not block.free_domain.axes[0].logarithmic:
             count = len(block.free_domain.axes)
             fraction[_SCALES : 2 * _SCALES, block.coordinates] = (np.arange(count) + 0.5) / count
-    linear = np.flatnonzero(~layout.is_logarithmic)
+    linear = layout.linear
     fraction[2 * _SCALES : 3 * _SCALES, linear] = (np.arange(len(linear)) + 0.5) / max(1, len(linear))
     return location_rule, scale_rule, fraction, jitter

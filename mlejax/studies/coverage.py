@@ -1,6 +1,7 @@
 """Do the intervals cover as often as they claim?"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from mlejax.errors import ModelError, listing, whole_number
 from mlejax.inference.intervals import read_method
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.wald import critical_value
+from mlejax.likelihood.conditions import Conditions
 from mlejax.modelling.layout import Layout, Values, read_all_values, read_values
 from mlejax.modelling.model import Model, require_model
 from mlejax.replication.batches import in_parallel
@@ -37,6 +39,8 @@ def coverage(
     level: float = 0.95,
     derived: Mapping[str, Callable[..., Any]] | None = None,
     fixed: Mapping[str, Any] | None = None,
+    constraints: Callable[..., Any] | Sequence[Callable[..., Any]] | None = None,
+    penalty: Callable[..., Any] | None = None,
     start: str = "auto",
     solver: str = "auto",
     seed: int | None = None,
@@ -54,6 +58,8 @@ def coverage(
         level: The intervals' nominal coverage.
         derived: Functions of the parameters, by name, whose intervals are studied too.
         fixed: Parameters that each fit holds at these values. They need no entry in `truth`.
+        constraints: As in `fit`, for each fit.
+        penalty: Likewise. It is the same in every replicate.
         start: "truth" starts each fit at the true values, and "search" does what `fit` does with no
             start. "auto" tries both on a few replicates, and keeps "truth" only if they agree.
         solver: As in `fit`.
@@ -81,6 +87,7 @@ def coverage(
     quantities, names, true_quantities = _quantities(
         model, layout, values, {} if derived is None else derived
     )
+    conditions = Conditions.of(model, constraints, penalty)
     true_free = layout.free(values)
     first_free = np.nan_to_num(true_free, posinf=_NEAR_AN_END, neginf=-_NEAR_AN_END)
     solver = choose_solver(solver, layout.size)
@@ -99,7 +106,8 @@ def coverage(
             source = Replicates.of(model, design, values, held, seed, batch_size)
             if (model.sample or model.quantile) and is_regular:
                 check_sampler(source, true_free)
-            experiment = Experiment(source, quantities, first_free, solver)
+            problem = replace(source.problem, conditions=conditions)
+            experiment = Experiment(source, problem, quantities, first_free, solver).rehearsed(count)
             pilot = min(PILOT, count) if start == "auto" else 0
             disagreements = sum(map(experiment.disagreements, source.batches(pilot)))
             chosen = "search" if start == "search" or disagreements else "truth"
@@ -111,7 +119,14 @@ def coverage(
             assert total is not None
             runs.append(Run(source, total, chosen, pilot, disagreements))
     return CoverageStudy(
-        tuple(names), true_quantities, tuple(methods), float(level), count, seed, tuple(runs)
+        tuple(names),
+        true_quantities,
+        tuple(methods),
+        float(level),
+        count,
+        seed,
+        tuple(runs),
+        penalty is not None,
     )
 
 

@@ -1,69 +1,86 @@
 """The replicates of one sample size: drawn, fitted and given their intervals, a batch at a time."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
-from mlejax.replication.batches import overwrite, select
+from mlejax.likelihood.problem import Problem
 from mlejax.replication.fitter import Fitter
+from mlejax.replication.remedies import with_remedies
 from mlejax.replication.replicates import Replicates
-from mlejax.replication.search import SAME_MAXIMUM, search
+from mlejax.replication.search import SAME_MAXIMUM, Search, search
 from mlejax.solving.given import given_start
-from mlejax.solving.solve import Outcome, Solution
+from mlejax.solving.solution import Outcome, Solution, amend, either
 
 PILOT = 64  # replicates; a disagreement in 5% of samples is seen 96 times in 100
+_REHEARSAL = 4  # replicates that show whether the problem needs restating
 _FEW_ITERATIONS = 8  # too few to have strayed from the truth into a density's rounding noise
 
 
 @dataclass(frozen=True)
 class Experiment:
     replicates: Replicates
+    problem: Problem
     quantities: Quantities
-    truth: np.ndarray  # the free coordinates to start from
+    truth: np.ndarray  # the layout's coordinates, to start from
     solver: str
 
-    def fitter(self, responses: Any) -> Fitter:
-        return Fitter(self.replicates.problem, responses, self.replicates.plan, self.solver)
+    def rehearsed(self, count: int) -> "Experiment":
+        """With the problem restated as `fit` would, for collinear covariates or derivatives that are wrong."""
+        fitter, usable = self._draw(next(self.replicates.batches(min(count, _REHEARSAL))))
+        if not usable.any():
+            return self
+        fitter, _ = with_remedies(fitter[usable], lambda remedied: self._from_truth(remedied, 0))
+        return replace(self, problem=fitter.problem)
 
     def fit(self, indices: range, start: str) -> Inference:
         """A replicate whose draw cannot be fitted keeps its place, with the outcome BAD_START."""
-        responses, usable = self.replicates.draw(indices)
-        fitter, rows = self.fitter(responses), np.arange(len(indices))
-        solution = self._from_truth(fitter, rows, usable)
-        if start == "search" and usable.any():
-            searched = self._search(fitter, rows[usable])
+        fitter, usable = self._draw(indices)
+
+        def fit_usable(some: np.ndarray | slice) -> Solution:
+            solution = self._from_truth(fitter[some]).best
+            if start == "truth":
+                return solution
+            searched = self._search(fitter[some])
             # Where both reach one height, keep the truth's labels for a mixture's components.
-            differs = ~_agree(select(solution, usable), searched)
-            solution = overwrite(solution, rows[usable][differs], select(searched, differs))
-        return Inference(fitter, solution, self.quantities)
+            return either(_agree(solution, searched), solution, searched)
+
+        if usable.all():
+            return Inference(fitter, fit_usable(slice(None)), self.quantities)
+        blank = fitter.evaluate(np.full((len(indices), len(self.truth)), np.nan)).judged(Outcome.BAD_START)
+        return Inference(fitter, amend(blank, usable, fit_usable), self.quantities)
 
     def disagreements(self, indices: range) -> int:
         """How many of these replicates a search fits differently from a start at the truth."""
-        responses, usable = self.replicates.draw(indices)
+        fitter, usable = self._draw(indices)
         if not usable.any():
             return 0
-        fitter, rows = self.fitter(responses), np.flatnonzero(usable)
-        return int(np.sum(~_agree(self._from_truth(fitter, rows, usable[rows]), self._search(fitter, rows))))
+        return int(np.sum(~_agree(self._from_truth(fitter[usable]).best, self._search(fitter[usable]))))
 
-    def _from_truth(self, fitter: Fitter, rows: np.ndarray, usable: np.ndarray) -> Solution:
-        return fitter.solve(rows, np.where(usable[:, None], self.truth, np.nan), _FEW_ITERATIONS)
+    def _draw(self, indices: range) -> tuple[Fitter, np.ndarray]:
+        responses, usable = self.replicates.draw(indices)
+        return Fitter(
+            self.problem, responses, self.replicates.plan, self.solver, np.arange(len(indices))
+        ), usable
 
-    def _search(self, fitter: Fitter, rows: np.ndarray) -> Solution:
+    def _from_truth(self, fitter: Fitter, trusted_iterations: int = _FEW_ITERATIONS) -> Search:
+        return search(
+            fitter, fitter.responses, np.tile(self.truth, (len(fitter.rows), 1)), trusted_iterations
+        )
+
+    def _search(self, fitter: Fitter) -> Solution:
         model, design, layout = self.replicates.model, self.replicates.design, fitter.problem.layout
-        samples = np.asarray(fitter.responses)[rows]
-        given = np.full((len(rows), layout.size), np.nan)
+        samples = np.asarray(fitter.responses)
+        given = np.full((len(fitter.rows), layout.size), np.nan)
         if model.start is not None and model.response is not None:
-            given = np.stack(
-                [given_start(model, layout, design.with_column(model.response, x)) for x in samples]
-            )
-        return search(fitter, rows, samples, given)[0]
+            data_sets = (design.with_column(model.response, x) for x in samples[fitter.rows])
+            given = np.stack([given_start(model, layout, data) for data in data_sets])
+        return search(fitter, samples, given).best
 
 
 def _agree(a: Solution, b: Solution) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         same_height = np.abs(a.loglik - b.loglik) <= 100 * SAME_MAXIMUM + 1e-12 * np.abs(a.loglik)
-    both_failed = (a.outcome > Outcome.BOUNDARY) & (b.outcome > Outcome.BOUNDARY)
-    return (a.is_maximum & b.is_maximum & same_height) | both_failed
+    return (a.is_summit & b.is_summit & same_height) | ~(a.is_summit | b.is_summit)

@@ -5,7 +5,7 @@ import numpy as np
 from mlejax.errors import ModelError, listing
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.replicates import Replicates
-from mlejax.solving.solve import Outcome
+from mlejax.solving.solution import Outcome
 
 _MOST_REPLICATES = 1024
 _MOST_DRAWS = 2**24
@@ -19,8 +19,8 @@ def check_sampler(replicates: Replicates, truth: np.ndarray) -> None:
     scores, curvatures = [], []
     for indices in replicates.batches(int(np.clip(_MOST_DRAWS // rows, 64, _MOST_REPLICATES))):
         responses, _ = replicates.draw(indices)
-        fitter = Fitter(replicates.problem, responses, replicates.plan, "newton")
-        solution = fitter.evaluate(np.arange(len(indices)), np.tile(truth, (len(indices), 1)))
+        fitter = Fitter(replicates.problem, responses, replicates.plan, "newton", np.arange(len(indices)))
+        solution = fitter.evaluate(np.tile(truth, (len(indices), 1)))
         drawn = np.asarray(responses)[: len(indices)]
         is_finite = np.isfinite(drawn).reshape(len(drawn), -1).all(axis=1)
         if model.support is not None and not model.support.contains(drawn[is_finite]).all():

@@ -1,5 +1,6 @@
 """The result of a coverage study."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from mlejax.display.report import Printable, Report, frame, percent
 from mlejax.errors import listing, whole_number
 from mlejax.inference.intervals import METHODS
 from mlejax.replication.replicates import Replicates
+from mlejax.solving.solution import Outcome, Status
 from mlejax.studies.tally import Result, Tally
 from mlejax.studies.verdict import CAUSES, Row, verdicts
 
@@ -31,6 +33,13 @@ class Run:
     def n(self) -> int:
         return self.source.design.rows or 0
 
+    @property
+    def statuses(self) -> Counter[Status]:
+        counts: Counter[Status] = Counter()
+        for outcome in Outcome:
+            counts[outcome.status] += int(self.tally.outcomes[outcome])
+        return counts
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CoverageStudy(Printable):
@@ -43,6 +52,7 @@ class CoverageStudy(Printable):
     replicates: int
     seed: int
     _runs: tuple[Run, ...]
+    _is_penalised: bool
 
     @property
     def start(self) -> str:
@@ -52,6 +62,11 @@ class CoverageStudy(Printable):
     def to_frame(self) -> "pd.DataFrame":
         """A row for each size, parameter and method. `coverage + below + above + failed` is 1."""
         return frame(dict(zip(Row._fields, zip(*self._rows(), strict=True), strict=True)))
+
+    def statuses(self) -> "pd.DataFrame":
+        """A row for each size, and a column for each status, which counts the fits that `fit` would give it."""
+        counts = {str(status): [run.statuses[status] for run in self._runs] for status in Status}
+        return frame({"n": [run.n for run in self._runs]} | counts)
 
     def failures(self) -> "pd.DataFrame":
         """The replicates that gave no interval, counted by cause, with the first few to pass to `data`."""
@@ -129,9 +144,25 @@ class CoverageStudy(Printable):
                 "rmse",
             ],
             table,
-            [*verdicts(rows, self.replicates), *self._failure_notes(), *self._start_notes()],
+            [
+                *verdicts(rows, self.replicates),
+                *self._fit_notes(),
+                *self._failure_notes(),
+                *self._start_notes(),
+            ],
             labels=3,
         )
+
+    def _fit_notes(self) -> list[str]:
+        notes = [
+            f"At n = {run.n}, the fits were {listing(f'{count:,} {status}' for status, count in found)}."
+            for run in self._runs
+            if (found := (+run.statuses).most_common()) != [(Status.OK, self.replicates)]
+        ]
+        redrawn = (
+            "The penalty was the same in every replicate: an auxiliary measurement in it is not redrawn."
+        )
+        return notes + [redrawn] * self._is_penalised
 
     def _failure_notes(self) -> list[str]:
         groups: dict[tuple[int, Result], list[tuple[int, list[int]]]] = {}

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlejax.inference.intervals import Inference
 from mlejax.inference.profile_search import Ending
-from mlejax.solving.solve import Outcome
+from mlejax.solving.solution import Outcome
 
 _EXAMPLES = 5
 
@@ -25,6 +25,13 @@ class Result(IntEnum):
     PROFILE_FAILED = 6
     BETTER_MAXIMUM = 7
     NO_STANDARD_ERROR = 8
+    SUPPORT_BOUNDARY = 9
+    NO_FINITE_MLE = 10
+    NOT_IDENTIFIED = 11
+    NON_SMOOTH = 12
+
+
+_BY_OUTCOME = np.array([Result.__members__.get(o.status.name, Result.NO_STANDARD_ERROR) for o in Outcome])
 
 
 class Tally(NamedTuple):
@@ -34,6 +41,7 @@ class Tally(NamedTuple):
     estimated: np.ndarray  # counts, by quantity
     error: np.ndarray  # sums of estimate - truth, by quantity
     squared_error: np.ndarray
+    outcomes: np.ndarray  # counts of the fits, by Outcome
 
     def merge(self, later: "Tally") -> "Tally":
         examples = np.sort(np.concatenate([self.examples, later.examples], axis=-1))[..., :_EXAMPLES]
@@ -43,7 +51,7 @@ class Tally(NamedTuple):
 def tally(inference: Inference, indices: range, truth: np.ndarray, methods: Sequence[str], z: float) -> Tally:
     counts = np.zeros((len(truth), len(methods), len(Result)), int)
     examples, width = np.full((*counts.shape, _EXAMPLES), np.inf), np.zeros(counts.shape[:2])
-    outcome = inference.solution.outcome
+    outcome, se = inference.solution.outcome, inference.estimates.se
     for m, method in enumerate(methods):
         limits, endings = (part.T for part in inference.limits(method, z, np.arange(len(truth))))
         lower, upper = np.ascontiguousarray(limits)  # by quantity and replicate
@@ -52,28 +60,28 @@ def tally(inference: Inference, indices: range, truth: np.ndarray, methods: Sequ
         counts[:, m, Result.BELOW] = np.count_nonzero(~missing & (upper < truth[:, None]), axis=1)
         counts[:, m, Result.ABOVE] = np.count_nonzero(~missing & (lower > truth[:, None]), axis=1)
         for q, failed in enumerate(map(np.flatnonzero, missing)):
-            causes = _causes(method, outcome[failed], endings[:, q, failed])
+            causes = _causes(method, outcome[failed], endings[:, q, failed], np.isnan(se[failed, q]))
             for cause in np.unique(causes):
                 found = indices.start + failed[causes == cause]
                 counts[q, m, cause], examples[q, m, cause, : len(found)] = len(found), found[:_EXAMPLES]
     counts[..., Result.COVERED] = len(indices) - counts.sum(axis=-1)
 
     estimates = np.ascontiguousarray(inference.estimates.value.T)
-    has_estimate = inference.solution.is_maximum & ~np.isnan(estimates)
-    error = np.where(has_estimate, estimates - truth[:, None], 0.0)
+    is_arbitrary = (outcome == Outcome.RIDGE) | (outcome == Outcome.RUNAWAY)
+    has_estimate = inference.solution.is_summit & np.isfinite(estimates) & ~(is_arbitrary & np.isnan(se.T))
     with np.errstate(over="ignore", invalid="ignore"):
-        return Tally(
-            counts, examples, width, has_estimate.sum(axis=1), error.sum(axis=1), (error**2).sum(axis=1)
-        )
+        error = np.where(has_estimate, estimates - truth[:, None], 0.0)
+        sums = has_estimate.sum(axis=1), error.sum(axis=1), (error**2).sum(axis=1)
+    return Tally(counts, examples, width, *sums, np.bincount(outcome, minlength=len(Outcome)))
 
 
-def _causes(method: str, outcome: np.ndarray, endings: np.ndarray) -> np.ndarray:
+def _causes(method: str, outcome: np.ndarray, endings: np.ndarray, has_no_error: np.ndarray) -> np.ndarray:
     """Why these replicates have no interval."""
     cases = {
         Result.UNUSABLE_DRAW: outcome == Outcome.BAD_START,
-        Result.NOT_CONVERGED: outcome > Outcome.BOUNDARY,
         Result.BETTER_MAXIMUM: (endings == Ending.BETTER_MAXIMUM).any(axis=0),
-        Result.PROFILE_FAILED: np.full(len(outcome), method == "profile"),
-        Result.BOUNDARY: outcome == Outcome.BOUNDARY,
+        Result.PROFILE_FAILED: (method == "profile")
+        & (outcome <= Outcome.RUNAWAY)
+        & ~((outcome == Outcome.WALL) & has_no_error),
     }
-    return np.select(list(cases.values()), list(map(int, cases)), int(Result.NO_STANDARD_ERROR))
+    return np.select(list(cases.values()), list(map(int, cases)), _BY_OUTCOME[outcome])

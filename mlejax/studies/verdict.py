@@ -15,6 +15,10 @@ _SLIGHT = 0.1  # of the nominal miss rate: 94.5% to 95.5% is near enough to 95%
 
 CAUSES = {
     Result.BOUNDARY: "the estimate was on the boundary",
+    Result.SUPPORT_BOUNDARY: "the estimate was where the support meets the data",
+    Result.NO_FINITE_MLE: "there was no finite maximum",
+    Result.NOT_IDENTIFIED: "the maximum was a ridge",
+    Result.NON_SMOOTH: "the maximum was at a kink",
     Result.NOT_CONVERGED: "the fit found no maximum",
     Result.UNUSABLE_DRAW: "a draw overflowed or rounded onto an end of the support",
     Result.PROFILE_FAILED: "the profile could not be followed to a limit",

@@ -1,0 +1,127 @@
+"""Constraints between parameters, and a penalty on them, as users write them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mlejax.errors import ModelError
+from mlejax.likelihood.density import as_floats, trace_on_params
+from mlejax.modelling.layout import Values
+from mlejax.modelling.model import Model
+from mlejax.tracing.graph import Graph
+from mlejax.tracing.program import Program, static
+
+_SIGNS = {"eq": 1.0, "ge": 1.0, "gt": 1.0, "le": -1.0, "lt": -1.0}
+_CONJUNCTIONS = ("and", "reduce_and", "concatenate", "stack", "broadcast_in_dim", "reshape")
+_EXAMPLE = 'such as lambda p: p["a"] + p["b"] == 1 or lambda p: p["a"] <= p["b"]'
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Constraint:
+    """A vector of margins, each of which must be 0, or at least 0."""
+
+    margins: Callable[[Values], jax.Array]
+    is_equality: tuple[bool, ...] = static()
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Conditions:
+    constraints: tuple[Constraint, ...] = ()
+    penalty: Program | None = None  # minus the user's, as a density with no columns
+
+    @classmethod
+    def of(cls, model: Model, constraints: Any, penalty: Any) -> "Conditions":
+        listed = constraints if isinstance(constraints, list | tuple) else [constraints]
+        return cls(
+            () if constraints is None else tuple(_constraint(model, *pair) for pair in enumerate(listed)),
+            None if penalty is None else _penalty(model, penalty),
+        )
+
+    @property
+    def is_equality(self) -> np.ndarray:
+        return np.array([kind for constraint in self.constraints for kind in constraint.is_equality], bool)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """For each margin, its constraint's place in the user's list."""
+        return np.repeat(np.arange(len(self.constraints)), [len(c.is_equality) for c in self.constraints])
+
+    def margins(self, params: Values) -> jax.Array:
+        return jnp.concatenate([jnp.zeros(0), *(c.margins(params) for c in self.constraints)])
+
+    def values(self, params: Values) -> np.ndarray:
+        """The margins, and then the penalty's terms."""
+        margins = (c.margins(params) for c in self.constraints)
+        return np.hstack([[], *margins, self.penalty(params, {}) if self.penalty else []])
+
+    def strain(self, margins: jax.Array, level: jax.Array, sizes: jax.Array) -> jax.Array:
+        """What stands in for the constraints, and enforces them as `level` falls. A size of 0 lifts one.
+
+        An equality is a spring. An inequality is a barrier, which turns into a very stiff spring just
+        inside the limit, so that a start may lie beyond it.
+        """
+        slack = jnp.where(sizes > 0, margins, 0.0) / jnp.where(sizes > 0, sizes, 1.0)
+        least = 1e-4 * level
+        inside, shortfall = jnp.maximum(slack, least), jnp.where(slack < least, 1 - slack / least, 0.0)
+        barrier = level * (jnp.log1p(1 / inside) + shortfall + shortfall**2 / 2)
+        return jnp.sum(jnp.where(self.is_equality, slack**2 / (2 * level), barrier), where=sizes > 0)
+
+
+def _penalty(model: Model, function: Any) -> Program:
+    if not callable(function):
+        raise ModelError('penalty must be a function of the parameters, such as lambda p: p["b"] ** 2 / 2.')
+
+    def terms(params: Values, columns: Values) -> jax.Array:
+        return -as_floats(function(params)).reshape(-1)
+
+    return trace_on_params(function, "penalty", terms, model, {})
+
+
+def _constraint(model: Model, position: int, function: Any) -> Constraint:
+    role = f"constraints[{position}]"
+    if not callable(function):
+        kind = "a dictionary in scipy's style" if isinstance(function, Mapping) else repr(function)
+        raise ModelError(f"{role} must be a function that returns a comparison, {_EXAMPLE}, not {kind}.")
+    program = trace_on_params(function, role, lambda params: jax.tree.leaves(function(params)), model)
+    try:
+        comparisons = _comparisons(program.graph)
+    except LookupError:
+        raise ModelError(
+            f"{role} must return a comparison of the parameters by ==, <= or >=, {_EXAMPLE}. Several may be "
+            "joined by & or returned as a list."
+        ) from None
+    kinds = [(name == "eq",) * int(np.prod(program.graph.types[slot].shape)) for name, slot in comparisons]
+    return Constraint(jax.tree_util.Partial(_margins, program), sum(kinds, ()))
+
+
+def _comparisons(graph: Graph) -> list[tuple[str, int]]:
+    """The names and slots of the comparisons that all have to hold for the result to be true."""
+    makers = {slot: step for step in graph.steps for slot in step.outputs}
+
+    def behind(slot: int) -> list[tuple[str, int]]:
+        step = makers[slot]
+        if step.name in _SIGNS and graph.types[step.inputs[0]].dtype == float:
+            return [(step.name, slot)]
+        if step.name not in _CONJUNCTIONS:
+            raise LookupError
+        return [found for source in step.inputs for found in behind(source)]
+
+    if not graph.outputs or any(graph.types[slot].dtype != bool for slot in graph.outputs):
+        raise LookupError
+    return [found for slot in graph.outputs for found in behind(slot)]
+
+
+def _margins(program: Program, params: Values) -> jax.Array:
+    graph = program.graph
+    slots = [slot for _, slot in _comparisons(graph)]
+    values = graph.run(program.inputs(params), slots)
+    steps = [step for slot in slots for step in graph.steps if slot in step.outputs]
+    return jnp.hstack(
+        [_SIGNS[step.name] * jnp.subtract(*(values[slot] for slot in step.inputs)).ravel() for step in steps]
+    )

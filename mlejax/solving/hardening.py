@@ -1,0 +1,73 @@
+"""Following the maximum of a softened problem as the softness is taken away."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlejax.likelihood.problem import Softness
+from mlejax.solving.runs import Runs
+from mlejax.solving.solution import Outcome, Solution, amend
+from mlejax.solving.spectra import unpinned
+
+_ITERATIONS_PER_LEVEL = 200
+
+
+def reach_of(runs: Runs, point: Solution) -> np.ndarray:
+    """How far each coordinate can go alone before the log-likelihood bends, or else changes, by about 1."""
+    curvature, slope = np.abs(point.curvature), np.abs(point.score)
+    reach = np.where(curvature > 1e-12 * slope**2, curvature**-0.5, 1 / slope)
+    size = np.maximum(np.abs(point.free), 1.0)
+    reach = np.where((reach > 0) & (reach < 1e12 * size), reach, size)
+    return np.where(runs.problem.layout.is_logarithmic, np.minimum(reach, 1.0), reach)
+
+
+def at_level(softness: Softness, level: float) -> Softness:
+    return softness._replace(level=np.full(len(softness.level), level))
+
+
+def harden(
+    runs: Runs,
+    softness: Softness,
+    starts: np.ndarray,
+    levels: Sequence[float],
+    summit: Solution | None = None,
+) -> tuple[Solution, np.ndarray]:
+    """The maximum at the last level, and whether it was in hand at each.
+
+    It moves in proportion to the level, so the last two foretell the next. Whatever is levelling off is
+    braked at the resolution of a nearby `summit`, or so many steps would carry it into rounding noise.
+    """
+    resolution, brake = np.zeros(len(starts)), np.zeros(starts.shape)
+    if summit is not None:
+        e_folds = np.where(summit.heading != 0, 4 / summit.heading, 0.0)  # in a unit of each coordinate
+        resolution = summit.resolution
+        brake = resolution[:, None] * np.where(runs.problem.layout.is_logarithmic, 1.0, e_folds**2)
+
+    path, kept_up = [starts], np.ones(len(starts), bool)
+    for stage, level in enumerate(levels):
+        guess = path[-1]
+        if stage > 1:
+            share = (level - levels[stage - 1]) / (levels[stage - 1] - levels[stage - 2])
+            guess = guess + share * (path[-1] - path[-2])
+        found = _solve(
+            runs.softened(at_level(softness, level)),
+            guess,
+            path[-1],
+            np.maximum(1e-4 * level, resolution / 10),
+            brake,
+        )
+        path.append(found.free)
+        # The last levels are too stiff for a verdict, and have little left to change.
+        slopes = np.nan_to_num(unpinned(found)[0] ** 2 / np.abs(found.curvature)).sum(axis=1)
+        kept_up &= np.isfinite(found.loglik) & (found.is_regular | (slopes < 1e-4) | (level < 1e-5))
+    return found, kept_up
+
+
+def _solve(runs: Runs, guess: np.ndarray, safe: np.ndarray, tol: np.ndarray, brake: np.ndarray) -> Solution:
+    def solve(some: np.ndarray, starts: np.ndarray) -> Solution:
+        return runs[some].optimise(
+            starts[some], maxiter=_ITERATIONS_PER_LEVEL, tol=tol[some], certify=False, brake=brake[some]
+        )
+
+    found = solve(np.arange(len(guess)), guess)
+    return amend(found, found.outcome == Outcome.BAD_START, lambda some: solve(some, safe))
