@@ -11,7 +11,7 @@ from mlejax.modelling.data import Data, rows_named
 from mlejax.modelling.layout import Values, label
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
-from mlejax.simulation.sampler import row_densities
+from mlejax.simulation.rows import row_densities
 from mlejax.solving.solve import Outcome, Solution
 from mlejax.solving.starts import candidate_starts
 from mlejax.variates.cells import TooManyCellsError

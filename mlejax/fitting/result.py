@@ -27,6 +27,7 @@ from mlejax.modelling.frozen import FrozenMapping, frozen
 from mlejax.modelling.layout import Values, label
 from mlejax.modelling.model import Model
 from mlejax.replication.batches import select
+from mlejax.simulation.information import expected_information
 from mlejax.studies.coverage import coverage
 from mlejax.studies.simulate import simulate
 from mlejax.studies.study import CoverageStudy
@@ -73,9 +74,11 @@ class Fit(Printable):
             return frozen(self.cov / se / se[:, None])
 
     def information(self, kind: str = "observed") -> np.ndarray:
-        """Minus the Hessian of the log-likelihood at the estimates, in the order of `names`."""
+        """Minus the Hessian at the estimates, or the "expected" information, in the order of `names`."""
+        if kind == "expected":
+            return expected_information(self.model, self._data, self._problem, self._param_arrays)
         if kind != "observed":
-            raise ValueError(f'kind must be "observed", not {kind!r}.')
+            raise ValueError(f'kind must be "observed" or "expected", not {kind!r}.')
         params = self._param_arrays
         return -differentiate(self._problem.density, self._problem.layout, params, dict(self._data.columns))[
             1

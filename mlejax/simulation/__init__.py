@@ -1,1 +1,1 @@
-"""A model and its parameters as a source of data sets."""
+"""A model and its parameters as a source of data sets, and of averages over them."""

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,8 +11,11 @@ import jax
 import numpy as np
 
 from mlejax.likelihood.problem import Problem
+from mlejax.likelihood.scores import term_scores
 from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.layout import Values
+from mlejax.modelling.model import Model
+from mlejax.variates.moments import Function
 from mlejax.variates.survey import Densities
 
 _POINTS_PER_CALL = 2**13
@@ -100,24 +103,61 @@ class RowDensities:
         return all(_same(terms(mask), np.where(mask, *pure)) for mask in masks)
 
     def densities(self, classes: np.ndarray) -> Densities:
-        """One density for each class. Its points are dealt out over the rows of that class."""
-        members, counts = np.argsort(classes, kind="stable"), np.bincount(classes)
-        first_member = np.cumsum(counts) - counts
+        """One density for each class."""
+        deal = _dealer(classes)
 
         def log_density(which: np.ndarray, x: np.ndarray) -> np.ndarray:
-            order = np.argsort(which, kind="stable")
-            points = np.bincount(which, minlength=len(counts))
-            turn = np.empty(len(which), int)
-            turn[order] = np.arange(len(which)) - np.repeat(np.cumsum(points) - points, points)
-            layer, member = np.divmod(turn, counts[which])
-            place = layer * self.rows + members[first_member[which] + member]
-            responses = np.full((layer.max(initial=-1) + 1, self.rows), x[0] if len(x) else 0.0)
+            place = deal(which)
+            responses = np.full((place.max(initial=-1) // self.rows + 1, self.rows), x[0] if len(x) else 0.0)
             responses.ravel()[place] = x
             return self.terms(responses).ravel()[place]
 
         return Densities(
             log_density, self.support.lower, self.support.upper, isinstance(self.support, Integers)
         )
+
+    def scores(self, classes: np.ndarray) -> Function:
+        """The score of each class's density. Only one call's worth of unwanted rows is held at a time."""
+        deal, size = _dealer(classes), len(self.problem.layout.names)
+        per_call = max(1, _POINTS_PER_CALL // self.rows) * self.rows
+
+        def score(which: np.ndarray, x: np.ndarray) -> np.ndarray:
+            call, place = np.divmod(deal(which), per_call)
+            scores, order = np.empty((len(x), size)), np.argsort(call, kind="stable")
+            for points in filter(len, np.split(order, np.cumsum(np.bincount(call)))):
+                responses = np.full(per_call, x[0])
+                responses[place[points]] = x[points]
+                found = _scores(self.problem, self.params, responses.reshape(-1, self.rows))
+                scores[points] = np.asarray(found).reshape(-1, size)[place[points]]
+            return scores
+
+        return score
+
+
+def row_densities(model: Model, problem: Problem, rows: int, params: Values) -> RowDensities | None:
+    """None unless the response is one number for each row, with a support and a term of its own."""
+    support = model.support
+    is_scalar = isinstance(support, Integers) or (isinstance(support, Interval) and not support.shape)
+    if not is_scalar or problem.density.result_types.shape != (rows,):
+        return None
+    assert isinstance(support, Integers | Interval)
+    return RowDensities(problem, jax.device_put(params), rows, support)
+
+
+def _dealer(classes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Deals each class's points out over its rows, giving their places in a flat stack of responses."""
+    members, counts = np.argsort(classes, kind="stable"), np.bincount(classes)
+    first_member = np.cumsum(counts) - counts
+
+    def deal(which: np.ndarray) -> np.ndarray:
+        order = np.argsort(which, kind="stable")
+        points = np.bincount(which, minlength=len(counts))
+        turn = np.empty(len(which), int)
+        turn[order] = np.arange(len(which)) - np.repeat(np.cumsum(points) - points, points)
+        layer, member = np.divmod(turn, counts[which])
+        return layer * len(classes) + members[first_member[which] + member]
+
+    return deal
 
 
 def _same(a: np.ndarray, b: np.ndarray) -> bool:
@@ -127,6 +167,9 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
 @jax.jit
 def _terms(problem: Problem, params: Values, responses: jax.Array) -> jax.Array:
     return jax.vmap(lambda response: problem.density(params, problem.columns(response)))(responses)
+
+
+_scores = jax.jit(jax.vmap(term_scores, (None, None, 0)))
 
 
 @partial(jax.jit, static_argnames="rows")

@@ -78,12 +78,19 @@ def _end_masses(densities: Densities, points: Points) -> list[Cells]:
     for end, inwards in ((densities.lower, 1), (densities.upper, -1)):
         if np.isfinite(end):
             gap = just_inside(end, inwards) - end
-            near, far = (densities.log_density(which, np.full(len(which), end + k * gap)) for k in (1, 2))
-            power = 1 + (far - near) / np.log(2)
-            sliver = np.exp(near + np.log(abs(gap)))
-            mass = np.where(sliver > _NEGLIGIBLE, np.where(power > 1e-9, sliver / power, np.inf), 0.0)
+            mass, _ = power_law(densities, which, end, np.full(len(which), gap))
             pieces.append(_atoms(which, np.full(len(which), end + gap), mass))
     return pieces
+
+
+def power_law(
+    densities: Densities, which: np.ndarray, end: float, gap: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mass within a tiny gap of an end, and the power of the gap that it grows by."""
+    near, far = (densities.log_density(which, end + k * gap) for k in (1, 2))
+    power = 1 + (far - near) / np.log(2)
+    sliver = np.exp(near + np.log(np.abs(gap)))
+    return np.where(sliver > _NEGLIGIBLE, np.where(power > 1e-9, sliver / power, np.inf), 0.0), power
 
 
 def _list_integers(densities: Densities, which: np.ndarray, left: np.ndarray, right: np.ndarray) -> Cells:

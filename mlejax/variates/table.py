@@ -57,9 +57,8 @@ def _look_up(column: jax.Array, cell: jax.Array) -> jax.Array:
     return column.at[cell].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def tabulate(densities: Densities, landmarks: np.ndarray, which: np.ndarray) -> QuantileTable:
-    """A table for rows whose densities are `which`. `landmarks` has some likely places for each density."""
-    cells = normalised_cells(densities, landmarks)
+def tabulate(densities: Densities, cells: Cells, which: np.ndarray) -> QuantileTable:
+    """A table for rows whose densities are `which`, from those densities' normalised cells."""
     cells = cells.take(np.argsort(cells.which + 1j * cells.quantile[:, 0], kind="stable"))
     counts = np.bincount(cells.which)
     first = np.cumsum(counts) - counts
@@ -81,7 +80,10 @@ def tabulate(densities: Densities, landmarks: np.ndarray, which: np.ndarray) -> 
 
 
 def normalised_cells(densities: Densities, landmarks: np.ndarray, persist: bool = True) -> Cells:
-    """Cells whose masses sum to 1 for each density. That sum is the proof that no peak was missed."""
+    """Cells whose masses sum to 1 for each density. That sum is the proof that no peak was missed.
+
+    `landmarks` has some likely places for each density.
+    """
 
     def attempt(which: np.ndarray, effort: int) -> list[Cells]:
         with np.errstate(all="ignore"):
