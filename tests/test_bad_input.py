@@ -1,9 +1,11 @@
 """Each mistake gets an error that names its cause."""
 
 import math
+import re
 import subprocess
 import sys
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -15,6 +17,10 @@ from examples import BETA, NORMAL, POISSON, load, normal
 from jax.scipy import stats
 
 import mlejax as ml
+from mlejax.likelihood.faults import faulty_derivatives
+from mlejax.likelihood.problem import Problem
+from mlejax.modelling.data import bind
+from mlejax.modelling.layout import read_values
 
 X = [2.0, 4, 4, 5, 7, 8]
 LINE = ml.Model(lambda y, x, b: normal(y, b * x, 1.0), {"b": ml.real()})
@@ -120,6 +126,65 @@ def test_bad_densities(logpdf, message):
     with pytest.raises(ml.ModelError, match=message) as caught:
         ml.fit(ml.Model(logpdf, {"mu": ml.real()}), X)
     assert caught.value.__cause__ is None
+
+
+DOSES = {"y": X, "x": np.array([1.0, 2, 0, 3, 0, 4])}
+SHIFT_AND_SLOPE = {"a": ml.real(), "b": ml.positive()}
+IN_DOSE_ROWS = r"to b is not finite in rows 2 and 4 .* row 2 has x = 0 and y = 4"
+
+
+def fault_in(logpdf, params=SHIFT_AND_SLOPE, data=DOSES):
+    """At the origin of the free coordinates."""
+    model = ml.Model(logpdf, params)
+    bound = bind(model, data)
+    problem = Problem.of(model, bound, read_values(params, None, "fixed"))
+    return faulty_derivatives(problem, bound.columns.get("y", np.zeros(0)), np.zeros(problem.layout.size))
+
+
+def test_a_fit_names_the_row_parameter_and_step_of_a_nan_gradient():
+    with pytest.raises(ml.ModelError, match=rf"finite at the start.*{IN_DOSE_ROWS}.*sqrt\(0\)"):
+        ml.fit(lambda y, x, a, b: normal(y, a + jnp.sqrt(x * b), 1.0), DOSES, params=SHIFT_AND_SLOPE)
+
+
+@pytest.mark.parametrize("total", [lambda terms: terms, jnp.sum], ids=["terms", "sum"])
+@pytest.mark.parametrize(
+    ("effect", "message"),
+    [
+        (lambda x, b: jnp.sqrt(x * b).mean(), rf"The derivative .*{IN_DOSE_ROWS}.*sqrt\(0\)"),
+        (lambda x, b: (x * b) ** 1.5, rf"second derivative .*{IN_DOSE_ROWS}.*0 \*\* 1\.5"),
+        (lambda x, b: jax.scipy.special.xlogy(x, x * b), rf"{IN_DOSE_ROWS}.*xlogy\(0, 0\)"),
+        (lambda x, b: jnp.exp(b * jnp.log(x)), rf"{IN_DOSE_ROWS}.*log\(0\)"),
+        (lambda x, b: 1 / (1 + b / x), rf"{IN_DOSE_ROWS}.*1 / 0"),
+        (lambda x, b: jnp.where(x > 0, jnp.sqrt(x * b), jnp.cbrt(x * b)), rf"{IN_DOSE_ROWS}.*cbrt\(0\)"),
+    ],
+    ids=["mean", "pow", "xlogy", "log", "division", "where"],
+)
+def test_faulty_derivatives_are_traced(effect, message, total):
+    assert re.search(message, fault_in(lambda y, x, a, b: total(normal(y, a + effect(x, b), 1.0))))
+
+
+def test_a_fault_in_no_one_row_names_only_the_entries_that_reach_it():
+    fault = fault_in(lambda y, b: normal(y, b[0], 1.0) - jnp.linalg.norm(b[1:]), {"b": ml.real(3)})
+    assert "to b[1] and b[2] is not finite, and the fault first arises in sqrt(0)" in fault
+
+
+def test_a_fault_in_closed_over_data_has_its_rows():
+    fault = fault_in(lambda a, b: normal(a, jnp.sqrt(DOSES["x"] * b), 1.0).sum(), data=None)
+    assert "to b is not finite in rows 2 and 4" in fault
+
+
+def test_one_faulty_row_in_a_million():
+    design = np.ones((10**6, 3))
+    design[777_777] = 0
+    data = {"y": np.ones(10**6), "X": design}
+    fault = fault_in(lambda y, X, b: normal(y, jnp.sqrt(X @ b), 1.0).sum(), {"b": ml.positive(3)}, data)
+    assert "row 777777 (counting from 0), which has X = [0, 0, 0] and y = 1" in fault
+
+
+def test_finite_derivatives_have_no_fault():
+    assert fault_in(lambda y, x, a, b: normal(y, a + jnp.where(x > 0, jnp.sqrt(x * b), 0), 1.0)) is None
+    # JAX's own derivative of this is NaN at x = 0, but the optimiser's is not.
+    assert fault_in(lambda y, x, a, b: normal(y, (x / b) ** (a + 0.5), 1.0)) is None
 
 
 def test_a_column_vector_against_a_row_is_refused_with_the_shapes():

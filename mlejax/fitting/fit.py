@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from mlejax.errors import FitWarning, ModelError
-from mlejax.fitting.checks import explain_bad_start, looks_like_a_density, refuse_a_density
+from mlejax.fitting.bad_start import explain_bad_start
+from mlejax.fitting.density_check import looks_like_a_density, refuse_a_density
 from mlejax.fitting.result import Fit
 from mlejax.fitting.status import diagnose
 from mlejax.inference.intervals import Inference

@@ -1,65 +1,21 @@
-"""Mistakes in a model or its data that only show when the density is evaluated."""
+"""Catching a density that was given in place of its log."""
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 
-from mlejax.errors import DataError, ModelError, listing
-from mlejax.likelihood.problem import Problem
-from mlejax.modelling.data import Data, rows_named
-from mlejax.modelling.layout import Values, label
+from mlejax.errors import ModelError
+from mlejax.fitting.terms import evaluate
+from mlejax.modelling.data import Data
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
 from mlejax.simulation.rows import row_densities
 from mlejax.solving.solve import Outcome, Solution
-from mlejax.solving.starts import candidate_starts
 from mlejax.variates.cells import TooManyCellsError
 from mlejax.variates.table import NotNormalisedError, normalised_cells
 
 _USE_THE_LOG = "Return its log: use logpdf or logpmf in place of pdf or pmf."
 _MOST_CHECKED = 8  # parameters
-
-
-def explain_bad_start(
-    model: Model, data: Data, fitter: Fitter, sample: np.ndarray, given: np.ndarray, start: np.ndarray
-) -> ValueError:
-    """Blames the data for a row that is impossible at every start, and otherwise the start."""
-    layout = fitter.problem.layout
-    terms, params = evaluate(fitter, start)
-    entries = ((name, index) for name, domain in model.params.items() for index in domain.indices)
-    point = listing((f"{label(name, index)} = {params[name][index]:.6g}" for name, index in entries), 12)
-    if np.isfinite(terms).all():
-        return ModelError(
-            f"logpdf is finite at the start ({point}), but its derivatives are not. Look for sqrt, log or a "
-            "division at 0, in either branch of a jnp.where too, and for data at an end of the support. "
-            "Or try another start."
-        )
-
-    hopeless = ~np.isfinite(terms)
-    for candidate in candidate_starts(layout, sample)[0]:
-        if hopeless.any():
-            hopeless &= ~np.isfinite(evaluate(fitter, candidate)[0])
-    if hopeless.any() and not hopeless.all():
-        row = int(np.argmax(hopeless))
-        values = [
-            f"{model.column_names[name]} = {x[row]:g}" for name, x in data.columns.items() if x.ndim == 1
-        ]
-        return DataError(
-            f"logpdf is {terms[row]} in {rows_named(hopeless)}, at every parameter value that was tried"
-            f"{f'. Row {row} has {listing(values)}' if values else ''}. Such data are missing, outside the "
-            "distribution's support, or at an end of it. Correct them. If the support depends on a "
-            "parameter, give a start that covers them."
-        )
-
-    faulty = ~np.isfinite(terms)
-    fault = f"logpdf is {terms[faulty][0]}" + (f" in {rows_named(faulty)}" if terms.ndim else "")
-    if np.isnan(given).any():
-        return ModelError(
-            f"No start with a finite log-likelihood was found. At {point}, {fault}. Give start=, and check "
-            "that each parameter has its domain and that the data are possible under the model."
-        )
-    return ModelError(f"At the start ({point}), {fault}. Choose a start at which all the data are possible.")
 
 
 def refuse_a_density(model: Model, data: Data, fitter: Fitter, start: np.ndarray) -> None:
@@ -118,13 +74,3 @@ def looks_like_a_density(fitter: Fitter, solution: Solution) -> list[str]:
         "logpdf is never negative, even far from the estimate, so it seems to return a density, not a "
         f"log-density. If so, these estimates and standard errors are wrong. {_USE_THE_LOG}"
     ]
-
-
-def evaluate(fitter: Fitter, free: np.ndarray) -> tuple[np.ndarray, Values]:
-    """A single fit's terms and parameters at a point."""
-    return jax.device_get(_evaluate(fitter.problem, fitter.responses, free))
-
-
-@jax.jit
-def _evaluate(problem: Problem, responses: jax.Array, free: jax.Array) -> tuple[jax.Array, Values]:
-    return problem.terms(free, responses[0]), problem.params(free)
