@@ -29,6 +29,7 @@ from mlejax.modelling.data import Data
 from mlejax.modelling.frozen import FrozenMapping, frozen
 from mlejax.modelling.layout import Values, label
 from mlejax.modelling.model import Model
+from mlejax.simulation.information import expected_information
 from mlejax.solving.solution import Outcome, Solution, Status, join, select
 from mlejax.solving.spectra import root_diagonal
 from mlejax.studies.coverage import coverage
@@ -114,10 +115,14 @@ class Fit(Printable):
             return frozen(self.cov / se / se[:, None])
 
     def information(self, kind: str = "observed") -> np.ndarray:
-        """Minus the Hessian of the log-likelihood at the estimates, in the order of `names`."""
-        if kind != "observed":
-            raise ValueError(f'kind must be "observed", not {kind!r}.')
-        return self._observed(self._problem.density, dict(self._data.columns)) + self._penalty_information
+        """Minus the Hessian at the estimates, or the "expected" information, in the order of `names`."""
+        if kind == "expected":
+            own = expected_information(self.model, self._data, self._problem, self._param_arrays)
+        elif kind == "observed":
+            own = self._observed(self._problem.density, dict(self._data.columns))
+        else:
+            raise ValueError(f'kind must be "observed" or "expected", not {kind!r}.')
+        return own + self._penalty_information
 
     @property
     def loglik(self) -> float:

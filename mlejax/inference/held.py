@@ -105,9 +105,8 @@ class Holder:
         arrived = (is_met | ~is_held).all(axis=1)
         # A spring stops short by its pull times the level, and the rest of the way would cost this much.
         rest = np.sum(slack**2 * is_equality, axis=1, where=is_met) / levels[-1]
-        if self.summit.resolution.any():  # the fit stopped short of a limit too, and added what was left
-            gap = gap_of(self.fitter.softened(at_level(softness, levels[-1])).evaluate(found.free))
-            rest -= np.where((gap > 0) & (gap < 10 * self.summit.resolution), gap, 0.0)
+        gap = gap_of(self.fitter.softened(at_level(softness, levels[-1])).evaluate(found.free))
+        rest -= np.where((gap > 0) & (gap < 10 * summit.resolution), gap, 0.0)  # what the brake held back
         drop = self.summit.loglik - self.fitter.softened(None).evaluate(found.free).loglik + rest
         drop = np.where((is_met | is_held).all(axis=1), np.where(kept_up, drop, np.nan), np.inf)
         return HeldFit(found.free, np.take_along_axis(margins, self.targets, axis=1), drop, arrived)

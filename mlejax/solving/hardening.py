@@ -41,7 +41,7 @@ def harden(
     if summit is not None:
         e_folds = np.where(summit.heading != 0, 4 / summit.heading, 0.0)  # in a unit of each coordinate
         resolution = summit.resolution
-        brake = resolution[:, None] * np.where(runs.problem.layout.is_logarithmic, 1.0, e_folds**2)
+        brake = 30 * resolution[:, None] * np.where(runs.problem.layout.is_logarithmic, 1.0, e_folds**2)
 
     path, kept_up = [starts], np.ones(len(starts), bool)
     for stage, level in enumerate(levels):
