@@ -18,7 +18,7 @@ from mlejax.solving.hardening import at_level, harden, reach_of
 from mlejax.solving.solution import Solution, select
 from mlejax.solving.spectra import diagonal, gap_of
 
-_LEVELS = 10.0 ** -np.arange(1, 10)
+_LEVELS = 10.0 ** -np.arange(1, 8)
 _LEAST_RESOLUTION = 1e-7
 
 
@@ -92,13 +92,13 @@ class Holder:
 
         levels = _LEVELS if softness.switches.any() else _LEVELS[::2]
         summit = self.summit._replace(resolution=np.maximum(self.summit.resolution, _LEAST_RESOLUTION))
-        found, kept_up = harden(self.fitter, softness, starts, levels.tolist(), summit)
+        found, reached = harden(self.fitter, softness, starts, levels.tolist(), summit)
 
         margins = self.fitter.margins(found.free, 0 * sizes)[0]
         is_equality = self.fitter.problem.conditions.is_equality
         slack = np.where(sizes > 0, (margins - targets) / sizes, 0.0)
         is_met = (
-            np.where(is_equality, np.abs(slack), -slack) <= 1e-6 + 8 * np.spacing(np.abs(targets)) / sizes
+            np.where(is_equality, np.abs(slack), -slack) <= 1e-4 + 8 * np.spacing(np.abs(targets)) / sizes
         )
         is_held = np.zeros(sizes.shape, bool)
         np.put_along_axis(is_held, self.targets, True, axis=1)
@@ -108,7 +108,11 @@ class Holder:
         gap = gap_of(self.fitter.softened(at_level(softness, levels[-1])).evaluate(found.free))
         rest -= np.where((gap > 0) & (gap < 10 * summit.resolution), gap, 0.0)  # what the brake held back
         drop = self.summit.loglik - self.fitter.softened(None).evaluate(found.free).loglik + rest
-        drop = np.where((is_met | is_held).all(axis=1), np.where(kept_up, drop, np.nan), np.inf)
+        drop = np.where(
+            (is_met | is_held).all(axis=1),
+            np.where(reached < np.where(arrived, 2e-7, 2e-3), drop, np.nan),
+            np.inf,
+        )
         return HeldFit(found.free, np.take_along_axis(margins, self.targets, axis=1), drop, arrived)
 
 
@@ -116,6 +120,8 @@ def _working_covariance(summit: Solution, reach: np.ndarray) -> np.ndarray:
     """The covariance, with the coordinates' reach where it is singular and their stride where they escape."""
     is_leaving = summit.heading != 0
     cov = np.where(is_leaving[:, :, None] | is_leaving[:, None, :], 0.0, summit.cov)
-    is_doubtful = summit.doubt.diagonal(axis1=1, axis2=2) > 0.01 * summit.cov.diagonal(axis1=1, axis2=2)
-    is_doubtful |= summit.binding.any(axis=1, keepdims=True) | summit.pinned
-    return cov + diagonal(np.where(is_leaving, summit.heading**2 / 4, is_doubtful * reach**2))
+    variances = np.abs(cov.diagonal(axis1=1, axis2=2))
+    is_doubtful = summit.doubt.diagonal(axis1=1, axis2=2) > 0.01 * variances
+    is_stopped = summit.binding.any(axis=1, keepdims=True) | summit.pinned | (is_doubtful & (variances == 0))
+    extra = np.select([is_leaving, is_stopped, is_doubtful], [summit.heading**2 / 4, reach**2, variances])
+    return cov + diagonal(extra)

@@ -91,11 +91,8 @@ class Problem:
         switches = (find_switches(program, self.layout) for program, _ in self._parts(None))
         return np.array([switch.is_wall for part in switches for switch in part], bool)
 
-    @property
-    def has_own_derivatives(self) -> bool:
-        """Whether any part overrides what JAX would derive."""
-        names = (step.name for program, _ in self._parts(None) for step in program.graph.steps)
-        return any(name.startswith("custom_") or name == "stop_gradient" for name in names)
+    def uses(self, *primitives: str) -> bool:
+        return any(step.name in primitives for part, _ in self._parts(None) for step in part.graph.steps)
 
     def objective(self, response: jax.Array, softness: Softness | None = None) -> Objective:
         def at(free: jax.Array) -> Expansion:

@@ -127,7 +127,7 @@ def softened(
         if switch.is_wall:
             margin = _margin(step, hard)
             repels = is_fatal(step) & (size > 0) & jnp.isfinite(margin)
-            distance = jnp.abs(jnp.where(repels, margin / size, 1.0)) + 1e-15
+            distance = jnp.abs(jnp.where(repels, margin, 1.0)) / jnp.where(size > 0, size, 1.0) + 1e-15
             push = jnp.where(repels, level * jnp.log1p(1 / distance), 0.0)
             terms -= push if push.shape == terms.shape else push.sum() / np.prod(terms.shape)
     return jnp.where(jnp.isfinite(hard[output]), terms, -jnp.inf)  # rounding must open no way through a wall

@@ -6,24 +6,26 @@ import numpy as np
 
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.maximise import maximise
-from mlejax.solving.solution import Outcome, Solution, amend, either, select
+from mlejax.solving.solution import Outcome, Solution, amend, overwrite, select
 from mlejax.solving.spectra import irregular
 from mlejax.solving.starts import CANDIDATES, candidate_starts
 
 SAME_MAXIMUM = 1e-6  # log-likelihoods closer than this belong to one maximum
 _ROUNDS = (slice(0, 4), slice(4, 24), slice(24, CANDIDATES))  # of candidates, from the most likely down
 _JOLTS = (0.01, 0.03, 0.1, 0.1, 0.3, 0.3, 1.0, 1.0)  # to a given start, in proportion to its coordinates
-
-
-class Found(NamedTuple):
-    best: Solution
-    start: np.ndarray  # that led to it
+_NO_HEIGHT = -1e300
 
 
 class Search(NamedTuple):
     best: Solution
-    start: np.ndarray
+    start: np.ndarray  # that led to it
     attempts: list[Solution]  # every one that was made, for whichever run
+
+
+class Entry(NamedTuple):
+    solution: Solution
+    start: np.ndarray
+    merit: np.ndarray
 
 
 def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: int = 0) -> Search:
@@ -31,75 +33,69 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
 
     Starts are guessed from `samples`, which has a row for each of the fitter's responses.
     """
-    log: list[Solution] = []
+    attempts: list[Solution] = []
     if np.isnan(given).any():
-        return Search(*_in_rounds(fitter, _ranked_candidates(fitter, samples, given), None, log), log)
+        best = _in_rounds(fitter, _ranked_candidates(fitter, samples, given), None, attempts)
+        return Search(best.solution, best.start, attempts)
 
     starts = fitter.problem.into_basis(given)
-    own = Found(maximise(fitter, starts, trusted_iterations), starts)
-    # A start is honoured if it leads to a peak. A plateau or a dead end may just be the start's fault.
-    outcome = own.best.outcome
-    is_astray = own.best.has_failed | (outcome == Outcome.RIDGE) | (outcome == Outcome.RUNAWAY)
+    own = maximise(fitter, starts, trusted_iterations)
+    attempts.append(own)
 
-    def rescue(some: np.ndarray) -> Found:
+    def rescue(some: np.ndarray) -> tuple[Solution, np.ndarray]:
         jolts = np.array(_JOLTS)[:, None] * irregular(len(_JOLTS), given.shape[1])
         is_log, near = fitter.problem.layout.is_logarithmic, given[some, None]
         jolted = fitter.problem.into_basis(np.where(is_log, near + jolts, near * np.exp(jolts)))
         guessed = _ranked_candidates(fitter[some], samples, np.nan * given[some])
-        candidates = np.hstack([guessed[:, :2], jolted, guessed[:, 2 : 24 - len(_JOLTS)]])
-        return _in_rounds(fitter[some], candidates, select(own, some), log)
+        candidates = np.hstack([guessed[:, :2], jolted, guessed[:, 2 : _ROUNDS[1].stop - len(_JOLTS)]])
+        return _in_rounds(
+            fitter[some], candidates, _entry(fitter, select(own, some), starts[some]), attempts
+        )[:2]
 
-    return Search(*amend(own, is_astray, rescue), [own.best, *log])
+    # A start is honoured if it leads to a peak. A plateau or a dead end may just be the start's fault.
+    is_astray = own.has_failed | (own.outcome == Outcome.RIDGE) | (own.outcome == Outcome.RUNAWAY)
+    return Search(*amend((own, starts), is_astray, rescue), attempts)
 
 
-def _in_rounds(fitter: Fitter, candidates: np.ndarray, found: Found | None, log: list[Solution]) -> Found:
-    """A search ends early only while all its runs agree."""
-    left, is_rescue = np.arange(len(candidates)), found is not None
+def _in_rounds(fitter: Fitter, candidates: np.ndarray, best: Entry | None, attempts: list[Solution]) -> Entry:
+    """A search ends after one round if that agrees on a regular maximum, and after two unless it saw several."""
+    left, is_rescue = np.arange(len(candidates)), best is not None
     for number, part in enumerate(_ROUNDS):
-        starts = candidates[left, part]
-        if not starts.size and found:
+        count, tries = (starts := candidates[left, part]).shape[:2]
+        if not count * tries:
             break
-        count, tries = starts.shape[:2]
-        flat = starts.reshape(count * tries, -1)
-        attempts = Found(maximise(fitter[np.repeat(left, tries)], flat), flat)
-        log.append(attempts.best)
-        merit = _merit(fitter, attempts).reshape(count, tries)
-        top = merit.max(axis=1)
-        winners = select(
-            attempts, np.arange(count) * tries + (merit >= top[:, None] - SAME_MAXIMUM).argmax(1)
-        )
-        if found:
-            held = select(found, left)
-            # Whatever a given start reached, a rescue must not end lower.
-            bar = held.best.loglik - 1e-3 * held.best.has_failed if is_rescue else _merit(fitter, held)
-            bar = np.where(held.best.outcome == Outcome.ROUGH, _merit(fitter, held), bar)
-            wins = top > bar + (1e-4 if is_rescue else SAME_MAXIMUM)
-            winners, top = either(wins, winners, held), np.maximum(top, bar)
-        found = (
-            amend(found, np.isin(np.arange(len(candidates)), left), lambda _: winners) if found else winners
-        )  # noqa: B023
+        starts = starts.reshape(count * tries, -1)
+        entries = _entry(fitter, maximise(fitter[np.repeat(left, tries)], starts), starts)
+        attempts.append(entries.solution)
 
-        is_top = merit >= top[:, None] - 1e-3
-        has_rival = (~is_top & (merit > -1e200)).any(axis=1)
-        is_clear = winners.best.is_summit & (is_top.sum(axis=1) > 1) & ~has_rival
-        if number == 0:
-            is_clear &= is_rescue | (winners.best.outcome == Outcome.INTERIOR)
-        else:
-            is_clear |= ~has_rival
-        left = left[~is_clear]
-    assert found
-    return found
+        merit = entries.merit.reshape(count, tries)
+        first_best = (merit >= merit.max(axis=1, keepdims=True) - SAME_MAXIMUM).argmax(axis=1)
+        winners = select(entries, np.arange(count) * tries + first_best)
+        if best is None:
+            best = winners
+        wins = winners.merit > best.merit[left] + SAME_MAXIMUM + best.solution.resolution[left]
+        best = overwrite(best, left[wins], select(winners, wins))
+
+        leader = select(best, left)
+        is_level = merit >= (leader.merit - 1e-3 - leader.solution.resolution)[:, None]
+        has_rival = (~is_level & entries.solution.is_summit.reshape(count, tries)).any(axis=1)
+        is_sure = leader.solution.is_summit if is_rescue else leader.solution.outcome == Outcome.INTERIOR
+        left = left[has_rival | ((number == 0) & ~(is_sure & (is_level.sum(axis=1) > 1)))]
+    assert best is not None
+    return best
 
 
-def _merit(fitter: Fitter, attempts: Found) -> np.ndarray:
-    """The height where that can be believed. Of two that are level, the more regular is ahead."""
-    solution, outcome = attempts.best, attempts.best.outcome
+def _entry(fitter: Fitter, solution: Solution, starts: np.ndarray) -> Entry:
+    """The merit is the height, where that can be believed. Of two that are level, the more regular leads."""
+    outcome = solution.outcome
     # A run that stalled near its start is at a real height. One that went far may be lost in rounding.
-    is_near = (np.abs(solution.free - attempts.start) * fitter.problem.layout.is_logarithmic < 12).all(axis=1)
+    is_near = (np.abs(solution.free - starts) * fitter.problem.layout.is_logarithmic < 12).all(axis=1)
     is_short = is_near & solution.has_failed & (outcome != Outcome.ROUGH)
     is_short &= not fitter.problem.conditions.constraints
-    handicap = np.select([is_short, outcome > Outcome.BOUNDARY], [1e-3, 1e-5], 0.0)
-    return np.where(solution.is_summit | is_short, solution.loglik - handicap, -1e300 * (1 + outcome))
+    height = solution.loglik - np.where(is_short, 1e-3, 1e-5 * outcome * (outcome > Outcome.BOUNDARY))
+    return Entry(
+        solution, starts, np.where(solution.is_summit | is_short, height, _NO_HEIGHT * (1 + outcome))
+    )
 
 
 def _ranked_candidates(fitter: Fitter, samples: Any, given: np.ndarray) -> np.ndarray:

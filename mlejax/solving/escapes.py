@@ -4,51 +4,55 @@ import numpy as np
 
 from mlejax.solving.runs import Runs
 from mlejax.solving.solution import Outcome, Solution, either, overwrite, select
-from mlejax.solving.spectra import FLAT, Spectrum, gap_of, unpinned
+from mlejax.solving.spectra import FLAT, Spectrum, gap_of, times, unpinned
 
-_FIRST_GAP, _LAST_GAP = 3e-2, 3e-8  # left to gain
-_NARROWING = 30.0  # of the gap, from one rung to the next
-_MOST_RUNGS = 8
+_LAST_GAP = 3e-8  # left to gain
+_NARROWING = 15.0  # of the gap, from one rung to the next
+_MOST_RUNGS = 10
 _DAMPING = FLAT / 10
 
 
-def find_runaways(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
+def find_runaways(runs: Runs, starts: np.ndarray, stops: Solution, first_gap: float) -> Solution:
     """Climbs again, pausing on a ladder of rungs, each much nearer the top than the last.
 
     Towards a maximum the strides between rungs shrink. Towards infinity they do not, and the information
     drains away. The verdict rests on the last rungs before any rounding noise, and so does the limit.
     """
-    first, second, last = _last_three_rungs(runs, starts)
+    first, second, last = _last_three_rungs(runs, starts, first_gap)
     earlier, stride = second.free - first.free, last.free - second.free
     is_moving = (stride / earlier > 0.7) & (stride**2 * first.curvature > 0.01 * gap_of(first)[:, None])
     heading = np.where(is_moving, stride, 0.0)
-    is_draining = _log_volume(last) < _log_volume(first) - 1
+    is_draining = _log_volume(last) > _log_volume(first) + 1
     # A first attempt that turned back and went higher has shown that this slope leads somewhere.
     has_turned = ((stops.free - second.free) * heading < 0).any(axis=1) & (stops.loglik > last.loglik + 1e-3)
     escapes = last.is_regular & is_moving.any(axis=1) & is_draining & ~has_turned
 
     _, ends_below, ends_above = np.array(runs.problem.layout.axes, bool).reshape(-1, 3).T
-    has_end = np.where(heading > 0, ends_above, ends_below)
-    is_boundary = (has_end | ~is_moving).all(axis=1)
-    information, spectrum = unpinned(last)[1], Spectrum.of(unpinned(last)[1])
+    is_boundary = (np.where(heading > 0, ends_above, ends_below) | ~is_moving).all(axis=1)
+    score, information = unpinned(last)
+    spectrum = Spectrum.of(information)
     # A little of the earlier information matters only in the directions from which it has drained.
-    propped = Spectrum.of(information + 1e-3 * unpinned(first)[1])
+    propped = Spectrum.of(information + 2e-3 * unpinned(first)[1])
+    # The gap is exact where it closes exponentially. Elsewhere the last rise shows by how much it is out.
+    factor = (last.loglik - second.loglik) / (gap_of(second) - gap_of(last))
+    left = gap_of(last) * np.where((factor > 1.2) & (gap_of(last) > 1e-12), factor, 1.0)
     limit = last._replace(
-        loglik=last.loglik + gap_of(last),  # exact where the gap closes exponentially
+        free=last.free + times(last.cov, score) * (left < 1.2 * gap_of(last))[:, None],
+        loglik=last.loglik + left,
         score=np.where(is_moving, np.copysign(last.score, heading), last.score),
         cov=spectrum.inverse(),
         pinned=last.pinned | (is_moving & is_boundary[:, None]),
         outcome=np.where(is_boundary, Outcome.BOUNDARY, Outcome.RUNAWAY),
         doubt=spectrum.doubt() + spectrum.inverse() - propped.inverse(),
         heading=heading,
-        resolution=np.maximum(gap_of(last), _LAST_GAP / _NARROWING),
+        resolution=np.maximum(left, _LAST_GAP / _NARROWING),
     )
     return either(escapes, limit, stops)
 
 
-def _last_three_rungs(runs: Runs, starts: np.ndarray) -> list[Solution]:
+def _last_three_rungs(runs: Runs, starts: np.ndarray, first_gap: float) -> list[Solution]:
     """Of those that are as high as the one before foretold. With fewer, the last has the outcome STALLED."""
-    bottom = runs.optimise(starts, tol=_FIRST_GAP, certify=False, damping=_DAMPING)
+    bottom = runs.optimise(starts, tol=first_gap, certify=False, damping=_DAMPING)
     rungs, counts, climbing = [bottom] * 3, np.ones(len(starts), int), np.flatnonzero(bottom.is_regular)
     surprise = np.full(len(starts), np.inf)
     for _ in range(_MOST_RUNGS):
@@ -58,12 +62,13 @@ def _last_three_rungs(runs: Runs, starts: np.ndarray) -> list[Solution]:
         gap = gap_of(below)
         rung = runs[climbing].optimise(below.free, tol=gap / _NARROWING, certify=False, damping=_DAMPING)
         rise, rounding = rung.loglik - below.loglik, 1e-13 + 1e-14 * np.abs(below.loglik)
-        is_clean = rung.is_regular & (rise > gap / 4 - rounding) & (rise < 10 * gap + rounding)
+        is_clean = rung.is_regular & (rise > gap / 4 - rounding) & (rise < 50 * gap + rounding)
         is_clean &= (gap_of(rung) > gap / 1e3 / _NARROWING) & (rung.pinned == below.pinned).all(axis=1)
         # Each rung foretells the limit better than the last, until rounding has more to say than the gap.
         change = np.abs(rise + gap_of(rung) - gap)
         is_clean &= (change < surprise[climbing] + rounding) | (counts[climbing] < 3)
         surprise[climbing] = change
+
         climbing, rung = climbing[is_clean], select(rung, is_clean)
         shifted = [*(select(old, climbing) for old in rungs[1:]), rung]
         rungs = [overwrite(old, climbing, new) for old, new in zip(rungs, shifted, strict=True)]
@@ -73,19 +78,23 @@ def _last_three_rungs(runs: Runs, starts: np.ndarray) -> list[Solution]:
 
 
 def _log_volume(solution: Solution) -> np.ndarray:
-    return -np.linalg.slogdet(np.where(np.isfinite(solution.cov), solution.cov, 0.0)).logabsdet
+    return np.linalg.slogdet(np.where(np.isfinite(solution.cov), solution.cov, 0.0)).logabsdet
 
 
-def find_spikes(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
-    """An unbounded log-likelihood is followed until floating point gives out, which shows in three ways."""
-    is_log, travel = runs.problem.layout.is_logarithmic, stops.free - starts
-    is_sinking = is_log & (np.abs(travel) > 100) & (stops.score * np.sign(travel) > 0.01)
-    is_needle = ~is_log & (np.abs(stops.curvature) * np.spacing(stops.free) ** 2 > 1e-3)
-    is_soaring = (stops.loglik > 1e30)[:, None] & (
-        np.abs(stops.score * travel) > 1e-3 * stops.loglik[:, None]
+def find_needles(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
+    """A peak narrower than the spacing of floats is an infinite one, as when a scale collapses on a point."""
+    is_log = runs.problem.layout.is_logarithmic
+    is_needle = ~is_log & (np.abs(stops.curvature) * np.spacing(stops.free) ** 2 > 1e-2)
+    has_collapsed = is_log & (np.abs(stops.free - starts) > 15)
+    blamed = np.where(has_collapsed.any(axis=1, keepdims=True), has_collapsed, is_needle)
+    return either(is_needle.any(axis=1), stops._replace(blamed=blamed).judged(Outcome.UNBOUNDED), stops)
+
+
+def find_overflows(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
+    """Any other unbounded log-likelihood is followed until a parameter, or the value, is absurd."""
+    travel, height = stops.free - starts, stops.loglik[:, None]
+    is_sinking = (
+        runs.problem.layout.is_logarithmic & (np.abs(travel) > 100) & (stops.score * np.sign(travel) > 0.01)
     )
-    spikes = (is_sinking | is_needle | is_soaring).any(axis=1)
-    has_collapsed = is_log & (np.abs(travel) > 15) & is_needle.any(axis=1, keepdims=True)
-    blamed = is_sinking | has_collapsed | is_soaring
-    blamed = np.where(blamed.any(axis=1, keepdims=True), blamed, is_needle)
-    return either(spikes, stops._replace(blamed=blamed).judged(Outcome.UNBOUNDED), stops)
+    blamed = is_sinking | ((height > 1e30) & (np.abs(stops.score * travel) > 1e-3 * height))
+    return either(blamed.any(axis=1), stops._replace(blamed=blamed).judged(Outcome.UNBOUNDED), stops)

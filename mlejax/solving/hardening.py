@@ -32,18 +32,18 @@ def harden(
     levels: Sequence[float],
     summit: Solution | None = None,
 ) -> tuple[Solution, np.ndarray]:
-    """The maximum at the last level, and whether it was in hand at each.
+    """The maximum at the last level, and the last level at which it was certainly in hand.
 
     It moves in proportion to the level, so the last two foretell the next. Whatever is levelling off is
     braked at the resolution of a nearby `summit`, or so many steps would carry it into rounding noise.
     """
     resolution, brake = np.zeros(len(starts)), np.zeros(starts.shape)
     if summit is not None:
-        e_folds = np.where(summit.heading != 0, 4 / summit.heading, 0.0)  # in a unit of each coordinate
+        e_folds = np.where(summit.heading != 0, 3 / summit.heading, 0.0)  # in a unit of each coordinate
         resolution = summit.resolution
         brake = 30 * resolution[:, None] * np.where(runs.problem.layout.is_logarithmic, 1.0, e_folds**2)
 
-    path, kept_up = [starts], np.ones(len(starts), bool)
+    path, reached, kept_up = [starts], np.full(len(starts), np.inf), np.ones(len(starts), bool)
     for stage, level in enumerate(levels):
         guess = path[-1]
         if stage > 1:
@@ -57,10 +57,10 @@ def harden(
             brake,
         )
         path.append(found.free)
-        # The last levels are too stiff for a verdict, and have little left to change.
         slopes = np.nan_to_num(unpinned(found)[0] ** 2 / np.abs(found.curvature)).sum(axis=1)
-        kept_up &= np.isfinite(found.loglik) & (found.is_regular | (slopes < 1e-4) | (level < 1e-5))
-    return found, kept_up
+        kept_up &= np.isfinite(found.loglik) & (found.is_regular | (slopes < 1e-4))
+        reached[kept_up] = level
+    return found, reached
 
 
 def _solve(runs: Runs, guess: np.ndarray, safe: np.ndarray, tol: np.ndarray, brake: np.ndarray) -> Solution:

@@ -7,7 +7,7 @@ from mlejax.solving.newton import MOST_ITERATIONS
 from mlejax.solving.runs import Runs
 from mlejax.solving.smooth import climb, explain
 from mlejax.solving.softening import soft_maximum
-from mlejax.solving.solution import Outcome, Solution, amend, either, select
+from mlejax.solving.solution import Solution, amend, overwrite, select
 
 _ITERATIONS_AMONG_SWITCHES = 100  # at a kink, Newton's method would zigzag for as long as it was let
 
@@ -20,11 +20,7 @@ def maximise(runs: Runs, starts: np.ndarray, trusted_iterations: int = 0) -> Sol
         has_switches = len(runs.problem.is_wall) > 0
         maxiter = _ITERATIONS_AMONG_SWITCHES if has_switches else MOST_ITERATIONS
         stops = climb(runs, starts, trusted_iterations, maxiter=maxiter)
-        for treat in (_past_switches, explain) if has_switches else (explain,):
-            if len(left := np.flatnonzero(stops.has_failed)):
-                treated = treat(runs[left], starts[left], select(stops, left))
-                stops = amend(stops, stops.has_failed, lambda _: treated)  # noqa: B023
-        return stops
+        return explain(runs, starts, stops, [_past_switches] * has_switches)
 
 
 def _past_switches(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
@@ -37,21 +33,27 @@ def _past_switches(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
 
     for rounding in (1.0, 1e-3):  # wide rounding can merge this peak into a lower one
         if len(some := np.flatnonzero(is_stuck)):
-            found, before = soft_maximum(runs[some], points[some], rounding), select(stops, some)
-            is_higher = found.is_summit & (found.loglik > before.loglik - 1e-6)
-            found = either(is_higher, found, before)
-            # No switch was to blame after all, so the plain climb has the last word.
-            found = amend(found, found.is_regular, lambda few: climb(runs[some[few]], found.free[few]))  # noqa: B023
-            stops = amend(stops, is_stuck, lambda _: found)  # noqa: B023
-            is_stuck[some] = ~is_higher
+            found = _unless_smooth(runs[some], soft_maximum(runs[some], points[some], rounding))
+            is_higher = found.is_summit & (found.loglik > stops.loglik[some] - 1e-6)
+            stops = overwrite(stops, some[is_higher], select(found, is_higher))
+            is_stuck[some[is_higher]] = False
     return stops
+
+
+def _unless_smooth(runs: Runs, found: Solution) -> Solution:
+    """Where no switch was to blame after all, the plain climb has the last word."""
+    is_smooth = found.is_summit & ~found.blamed.any(axis=1)
+    return amend(found, is_smooth, lambda some: climb(runs[some], found.free[some]))
 
 
 def _constrained(runs: Runs, starts: np.ndarray) -> Solution:
     """Inequalities that hold by themselves change nothing, so the first attempt goes without them."""
-    problem = runs.problem
     found = soft_maximum(runs, starts, rounding=0.0, inequalities=False)
-    for rounding in [0.0] * (not problem.conditions.is_equality.all()) + [1.0] * (len(problem.is_wall) > 0):
-        is_left = ~found.is_summit
-        found = amend(found, is_left, lambda some: soft_maximum(runs[some], starts[some], rounding))  # noqa: B023
+    has_inequalities, has_switches = (
+        not runs.problem.conditions.is_equality.all(),
+        len(runs.problem.is_wall) > 0,
+    )
+    for rounding in [0.0] * has_inequalities + [1.0] * has_switches:
+        if len(left := np.flatnonzero(~found.is_summit)):
+            found = overwrite(found, left, soft_maximum(runs[left], starts[left], rounding))
     return found

@@ -10,7 +10,7 @@ _POLISHES = 4
 _NEARLY_FLAT = 1e-7  # beside a curved ridge, its eigenvalue is as large as the distance from it
 
 
-def find_ridges(runs: Runs, stops: Solution) -> Solution:
+def find_ridges(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
     """The information must be singular, and fits from either side must end apart but at the same height."""
     crest = runs.evaluate(stops.free)
     for _ in range(_POLISHES):

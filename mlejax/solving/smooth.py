@@ -1,15 +1,20 @@
 """The maximum of a smooth log-likelihood from a start, or the reason that there is none."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
+
 import numpy as np
 
-from mlejax.solving.escapes import find_runaways, find_spikes
+from mlejax.solving.escapes import find_needles, find_overflows, find_runaways
 from mlejax.solving.ridges import find_ridges
 from mlejax.solving.runs import Runs
-from mlejax.solving.solution import Outcome, Solution, amend, either, select
+from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite, select
 from mlejax.solving.spectra import irregular
 from mlejax.solving.verification import verify
 
 _MOST_RESUMPTIONS = 10
+
+Treatment = Callable[[Runs, np.ndarray, Solution], Solution]  # given the starts, and where the climbs stopped
 
 
 def climb(runs: Runs, starts: np.ndarray, trusted_iterations: int = 0, **effort: float) -> Solution:
@@ -19,26 +24,41 @@ def climb(runs: Runs, starts: np.ndarray, trusted_iterations: int = 0, **effort:
     return amend(stops, doubted, lambda some: verify(runs[some], select(stops, some)))
 
 
-def explain(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
-    """For climbs that failed: a maximum after all, or a name for what is there instead."""
-    stops = _persist(runs, stops)
-    for find in (find_runaways, find_spikes):
-        left = np.flatnonzero(stops.has_failed)
-        stops = amend(stops, stops.has_failed, lambda _: find(runs[left], starts[left], select(stops, left)))  # noqa: B023
-    return amend(stops, stops.has_failed, lambda some: find_ridges(runs[some], select(stops, some)))
+def explain(runs: Runs, starts: np.ndarray, stops: Solution, first: Iterable[Treatment] = ()) -> Solution:
+    """For the climbs that failed: a maximum after all, or a name for what is there instead."""
+    for treat in (
+        find_needles,
+        *first,
+        _persist,
+        partial(find_runaways, first_gap=3e-2),
+        find_needles,
+        find_overflows,
+        find_ridges,
+        partial(find_runaways, first_gap=3.0),  # a large sample meets rounding noise sooner
+    ):
+        if not len(left := np.flatnonzero(stops.has_failed)):
+            break
+        stops = overwrite(stops, left, treat(runs[left], starts[left], select(stops, left)))
+    return stops
 
 
-def _persist(runs: Runs, stops: Solution) -> Solution:
+def _persist(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
     """A long, bent valley needs more iterations. A special case, such as a shape of exactly 0, a nudge."""
-    is_going = (stops.outcome == Outcome.UNFINISHED) | (stops.free == np.round(stops.free)).any(axis=1)
+
+    def is_special(free: np.ndarray) -> np.ndarray:
+        return (free == np.round(free)) & (np.abs(free) < 1e3)
+
+    going = np.flatnonzero((stops.outcome == Outcome.UNFINISHED) | is_special(stops.free).any(axis=1))
+    gains = np.zeros(len(starts))
     for _ in range(_MOST_RESUMPTIONS):
-        if not len(going := np.flatnonzero(is_going)):
+        if not len(going):
             break
         before = select(stops, going)
-        is_special = (before.free == np.round(before.free)) & (np.abs(before.free) < 1e3)
-        after = climb(runs[going], before.free + 1e-4 * is_special * irregular(before.free.shape[1]))
-        has_gained = after.loglik > before.loglik + 1e-3
-        is_better = has_gained | (after.is_regular & (after.loglik > before.loglik - 1e-6))
-        stops = amend(stops, is_going, lambda _: either(is_better, after, before))  # noqa: B023
-        is_going[going] = has_gained & (after.outcome == Outcome.UNFINISHED)
+        after = climb(runs[going], before.free + 1e-4 * is_special(before.free) * irregular(starts.shape[1]))
+        gain = after.loglik - before.loglik
+        stops = overwrite(
+            stops, going, either((gain > 1e-4) | (after.is_regular & (gain > -1e-6)), after, before)
+        )
+        is_worthwhile = (gain > np.clip(gains[going] / 2, 1e-4, 0.1)) & (after.outcome == Outcome.UNFINISHED)
+        gains[going], going = gain, going[is_worthwhile]
     return stops

@@ -36,13 +36,12 @@ def soft_maximum(runs: Runs, starts: np.ndarray, rounding: float, inequalities: 
             break
 
     soft = runs.softened(at_level(softness, _LEVELS[0]))
-    first = climb(soft, free)
-    wide = amend(first, first.has_failed, lambda some: explain(soft[some], starts[some], select(first, some)))
+    wide = explain(soft, starts, climb(soft, free))
     return amend(wide, wide.is_summit, lambda some: _sharpen(runs[some], *select((softness, wide), some)))
 
 
 def _sharpen(runs: Runs, softness: Softness, wide: Solution) -> Solution:
-    sharp, kept_up = harden(runs, softness, wide.free, _LEVELS.tolist(), wide)
+    sharp, reached = harden(runs, softness, wide.free, _LEVELS.tolist(), wide)
     hard = runs.evaluate(sharp.free)
 
     def stiffened_by(switches: np.ndarray) -> np.ndarray:
@@ -61,7 +60,7 @@ def _sharpen(runs: Runs, softness: Softness, wide: Solution) -> Solution:
 
     found = wide._replace(
         free=sharp.free,
-        score=np.where(wide.heading != 0, wide.score, sharp.score),
+        score=np.select([wide.heading != 0, sharp.pinned], [wide.score, sharp.score], hard.score),
         pinned=sharp.pinned | (wide.pinned & (wide.heading != 0)),
         blamed=at_wall | at_kink,
     )
@@ -72,4 +71,6 @@ def _sharpen(runs: Runs, softness: Softness, wide: Solution) -> Solution:
     found = either(has_kink, found._replace(cov=wide.cov, doubt=wide.cov + wide.doubt), found)
     found = found.judged(Outcome.KINK, is_regular & has_kink)
     found = found.judged(Outcome.WALL, is_regular & at_wall.any(axis=1))
-    return found.judged(Outcome.STALLED, found.is_summit & ~kept_up)
+    return found.judged(
+        Outcome.STALLED, found.is_summit & (reached > 2e-6)
+    )  # the last levels have little to change

@@ -68,8 +68,8 @@ def solve(
     else:
         free, state = newton.run(start)
 
-    # The last step doubles the digits, for nothing.
-    free = jnp.where(state.converged, free + state.step, free)
+    # The last step doubles the digits, for nothing. It is safe once the Hessian has settled.
+    free = jnp.where(state.converged & (effort.certify > 0), free + state.step, free)
     value, gradient, hessian = state.here
     solution = Solution(
         free, -value, -gradient, hessian, state.inverse, state.pinned, _outcome(state), state.iter_num

@@ -32,7 +32,7 @@ class Experiment:
         fitter, usable = self._draw(next(self.replicates.batches(min(count, _REHEARSAL))))
         if not usable.any():
             return self
-        fitter, _ = with_remedies(fitter[usable], lambda remedied: self._from_truth(remedied, 0))
+        fitter, _ = with_remedies(fitter[usable], self.truth, lambda remedied: self._from_truth(remedied, 0))
         return replace(self, problem=fitter.problem)
 
     def fit(self, indices: range, start: str) -> Inference:

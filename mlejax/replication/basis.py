@@ -1,0 +1,58 @@
+"""Coordinates in which the linear parameters are uncorrelated, for covariates that are far from centred."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from mlejax.replication.fitter import Fitter
+from mlejax.solving.spectra import outer, root_diagonal
+
+MOST_INFLATION = 1e8  # of a variance by collinearity; a standard error then keeps 8 digits
+_ROUNDING = 1e-15  # in an eigenvalue
+
+
+def decorrelated(fitter: Fitter, point: np.ndarray) -> Fitter | None:
+    """The fitter in such coordinates, if its first run needs them at a point in the layout's.
+
+    The information squares a design's condition number, so it takes two passes to resolve one. The second
+    also tells a design that is nearly singular from one that is, whose ridge is left as it was.
+    """
+    if len(fitter.problem.layout.linear) < 2 or fitter.problem.basis is not None:
+        return None
+    matrix = _information(fitter, point)
+    scale = root_diagonal(matrix)
+    values, vectors = np.linalg.eigh(matrix / outer(scale))
+    weak = np.count_nonzero(np.abs(values) < 1 / MOST_INFLATION)
+    if not weak or not np.diag(matrix).all():
+        return None
+    basis = (vectors / np.sqrt(np.maximum(np.abs(values), _ROUNDING))) @ vectors.T / scale[:, None]
+
+    values, vectors = np.linalg.eigh(_information(_in_basis(fitter, basis), point))
+    is_singular = np.abs(values) < 1e-11
+    if np.count_nonzero(is_singular) >= weak:
+        return None
+    factors = np.where(is_singular, np.sqrt(_ROUNDING), np.maximum(np.abs(values), 1e-11) ** -0.5)
+    return _in_basis(fitter, basis @ (vectors * factors) @ vectors.T)
+
+
+def for_its_design(fitter: Fitter, start: np.ndarray) -> Fitter:
+    """Collinearity that is due to the design, and not to the start, is still there a few steps later."""
+    rebased = decorrelated(fitter, start)
+    if rebased is None:
+        return fitter
+    first = rebased[:1].optimise(rebased.problem.into_basis(start[None]), maxiter=5, tol=0.0)
+    sizes = np.abs(np.linalg.eigvalsh(_information(rebased, rebased.problem.out_of_basis(first.free[0]))))
+    sizes = sizes[sizes > 1e-12 * sizes.max()]  # less any ridge
+    singular = np.abs(np.linalg.eigvalsh(_information(rebased, start))) < 1e-12
+    holds = len(sizes) == np.count_nonzero(~singular) and sizes.min() > 1e-4 * sizes.max()
+    return rebased if holds else fitter
+
+
+def _information(fitter: Fitter, point: np.ndarray) -> np.ndarray:
+    linear = fitter.problem.layout.linear
+    return fitter[:1].evaluate(fitter.problem.into_basis(point[None])).information[0][np.ix_(linear, linear)]
+
+
+def _in_basis(fitter: Fitter, basis: np.ndarray) -> Fitter:
+    return replace(fitter, problem=replace(fitter.problem, basis=jax.device_put(basis)))
