@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 import scipy.stats
 from examples import BETA, NORMAL, POISSON, load, normal
+from jax import lax
 from jax.scipy import stats
 
 import mlejax as ml
@@ -118,7 +119,7 @@ def with_if(x, mu):
         (lambda x, mu: normal(x, mu * jnp.ones(4), 1.0), r"(?s)shapes.*x \(6,\)"),
         (lambda x, mu: None, "return statement"),
         (lambda x, mu: normal(x.astype(jnp.float32), mu, 1.0), "float32"),
-        (lambda x, mu: stats.gamma.logsf(x, mu**2 + 1), "cannot differentiate.*gammainc"),
+        (lambda x, mu: lax.map(lambda t: stats.gamma.logsf(t, mu**2 + 1), x), "cannot differentiate"),
         (lambda x, mu: jnp.log(-(mu**2) - x), "No start with a finite log-likelihood"),
     ],
 )

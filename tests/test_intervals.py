@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from examples import GEYSER, NORMAL, load, normal
+from jax.lax import while_loop
 from jax.scipy import special as jspecial
 from jax.scipy import stats as jstats
 from scipy import optimize, stats
@@ -159,12 +160,12 @@ def test_quantities_that_span_many_powers_of_ten():
     np.testing.assert_allclose(stats.norm.ppf(tail), expected, rtol=1e-6)
 
 
-def test_a_function_with_no_second_derivative_in_jax():
+def test_functions_that_jax_cannot_differentiate():
     fit = ml.fit(NORMAL, X)
     interval = fit.derive(lambda p: jspecial.gammainc(p["sigma"], 2.0)).confint()
     np.testing.assert_allclose(interval, stats.gamma.cdf(2, fit.confint()["sigma"][::-1]), rtol=1e-6)
     with pytest.raises(ml.ModelError, match="no derivative in JAX"):
-        fit.derive(lambda p: jspecial.betainc(p["mu"], 2.0, 0.5))
+        fit.derive(lambda p: while_loop(lambda x: x > 1, lambda x: x / 2, p["mu"]))
 
 
 @pytest.mark.parametrize("b", [4.0, 1.0])

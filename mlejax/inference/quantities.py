@@ -11,8 +11,10 @@ import numpy as np
 from mlejax.errors import ModelError
 from mlejax.likelihood.density import as_floats, param_types
 from mlejax.likelihood.problem import Problem
+from mlejax.likelihood.substitutes import substitute
 from mlejax.modelling.layout import Layout, label
 from mlejax.modelling.model import Model
+from mlejax.special.repairs import accurate_betaln
 from mlejax.tracing.indices import check_indices
 from mlejax.tracing.program import Program, static
 from mlejax.tracing.user_code import trace_user_code
@@ -57,11 +59,17 @@ def _trace(model: Model, name: str, function: Callable[..., Any]) -> Program:
     if not callable(function):
         raise ModelError(f'{role} must be a function of the parameters, such as lambda p: p["mu"] ** 2.')
     types = param_types(model)
+
+    @accurate_betaln()
+    def call(params: dict[str, Any]) -> jax.Array:
+        return as_floats(function(params))
+
     try:
-        program = trace_user_code(function, role, lambda params: as_floats(function(params)), types)
+        program = trace_user_code(function, role, call, types)
     except ModelError as error:
         raise ModelError(f"{error}\nIt is given one mapping, with the keys {list(model.params)}.") from None
     check_indices(program, role, types)
+    program = substitute(program, len(types))
     try:
         _slopes.trace(program, types)
     except (NotImplementedError, TypeError, ValueError) as error:

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlejax.errors import ModelError, listing
+from mlejax.likelihood.substitutes import substitute
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
+from mlejax.special.repairs import accurate_betaln
 from mlejax.tracing.indices import check_indices
 from mlejax.tracing.program import Program
 from mlejax.tracing.user_code import trace_user_code
@@ -20,6 +22,7 @@ from mlejax.tracing.user_code import trace_user_code
 def trace_density(model: Model, data: Data) -> Program:
     """The program `(params, columns) -> terms`. A response that is still to be drawn is given as a shape."""
 
+    @accurate_betaln()
     def terms(params: Values, columns: Values) -> Any:
         return as_floats(model.signature.call(model.logpdf, params | columns))
 
@@ -38,7 +41,7 @@ def trace_density(model: Model, data: Data) -> Program:
         )
     if shape == (0,):
         raise ModelError("logpdf returned no terms: the data that it uses are empty.")
-    return density
+    return substitute(density, len(model.params))
 
 
 def trace_on_data(

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from mlejax.likelihood.substitutes import LogTail
 from mlejax.tracing.graph import Step, takes_first
 
 
@@ -34,11 +35,17 @@ def advance(step: Step, operands: Sequence[Any], jets: Sequence[Jet]) -> tuple[A
     if step.name == "pow" and 1 in active:
         value, slopes, curvatures = _power(*operands)
         return value, _chain(slopes, curvatures, jets)
+    if isinstance(step, LogTail):
+        value, slopes, curvatures = step.expand(operands, active)
+        return value, _chain(slopes, curvatures, jets)
     (value,) = step.apply(*operands)
     if step.name == "select_n":
         return value, _select(operands[0], jets[1:])
     if step.name in ("max", "min"):
         return value, _select(takes_first(step.name, *operands), jets[::-1])
+    if step.name == "clamp":
+        lowest, x, highest = operands
+        return value, _select(jnp.where(x >= highest, 2, jnp.where(x <= lowest, 0, 1)), jets)
     return value, _chain(*_partials(step, operands, value, active), jets)
 
 

@@ -1,12 +1,18 @@
 """Ratios of gamma functions, free of the cancellation between large log-gammas."""
 
+import math
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
 
 _LARGE = 10.0  # from here on the series below is good to 1e-16
 _STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
+_STIRLING_SLOPE = tuple(c * power for c, power in zip(_STIRLING, range(-13, 0, 2), strict=True))
+_RISING = (np.poly(-np.arange(1, 10)) / math.factorial(9)).tolist()  # (1 + k) ... (1 + k / 9), from k^9 down
 
 
 def log_beta(a: ArrayLike, b: ArrayLike) -> jax.Array:
@@ -30,9 +36,50 @@ def log_rising_series(x: jax.Array, step: jax.Array) -> jax.Array:
     return leading + stirling_remainder(x + step) - stirling_remainder(x)
 
 
+def poisson_kernel(k: jax.Array, excess: jax.Array, log_mean: jax.Array) -> jax.Array:
+    """With `poisson_constant(k)`, log(mean^k e^-mean / Gamma(k + 1)), where the mean is k + excess.
+
+    For a large k, k log k - k moves from the constant to here, where it cancels without loss. The excess
+    keeps the digits of a mean near k, and the log those of a mean near 0.
+    """
+    relative = excess / k
+    is_close = (relative > -0.875) & (relative < 7)
+    log_ratio = jnp.where(is_close, jnp.log1p(relative), log_mean - jnp.log(k))
+    return jnp.where(k >= _LARGE, k * (log_ratio - relative), k * log_mean - (k + excess))
+
+
+def poisson_constant(k: jax.Array) -> jax.Array:
+    """The part of a log Poisson probability that `poisson_kernel` leaves out."""
+    series = 0.5 * jnp.log(2 * math.pi * k) + stirling_remainder(k)
+    return -jnp.where(k >= _LARGE, series, _log_factorial(k))
+
+
+def _log_factorial(k: jax.Array) -> jax.Array:
+    """log Gamma(1 + k) for k below 10, as Stirling's series at 10 + k less log (1 + k) ... (9 + k).
+
+    Unlike `gammaln` it keeps its relative accuracy near k = 0, and its derivatives are cheap.
+    """
+    return log_rising_series(jnp.asarray(_LARGE), k) - jnp.log1p(k * _polynomial(_RISING[:-1], k))
+
+
+@jax.custom_jvp
 def stirling_remainder(x: jax.Array) -> jax.Array:
     """log Gamma(x) less Stirling's approximation to it, for x of 10 or more."""
-    inverse, total = 1 / x, 0.0 * x
-    for coefficient in _STIRLING:
-        total = total * (inverse * inverse) + coefficient
-    return total * inverse
+    inverse = 1 / x
+    return _polynomial(_STIRLING, inverse * inverse) * inverse
+
+
+@stirling_remainder.defjvp
+def _remainder_rule(point: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    """The series differentiated term by term, which compiles faster than the chain rule through it."""
+    inverse = 1 / point[0]
+    square = inverse * inverse
+    return stirling_remainder(*point), _polynomial(_STIRLING_SLOPE, square) * square * tangents[0]
+
+
+def _polynomial(coefficients: Sequence[float], x: jax.Array) -> jax.Array:
+    """By Horner's rule, from the highest power down. `jnp.polyval` would make a loop."""
+    total = coefficients[0] * x + coefficients[1]
+    for coefficient in coefficients[2:]:
+        total = total * x + coefficient
+    return total

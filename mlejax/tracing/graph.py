@@ -76,7 +76,10 @@ class Graph:
         return reached
 
     def run(
-        self, known: Mapping[int, Any], wanted: Iterable[int], apply: Callable[..., list[Any]] = Step.apply
+        self,
+        known: Mapping[int, Any],
+        wanted: Iterable[int],
+        apply: Callable[..., list[Any]] = lambda step, *operands: step.apply(*operands),
     ) -> dict[int, Any]:
         """The known values, with the wanted ones and all that lie on the way to them."""
         values = {**self.literals, **known}

@@ -1,7 +1,7 @@
 """Jaxprs read into graphs. No other module looks inside one."""
 
 import os
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ from jax.extend.core import Literal
 from mlejax.tracing.graph import Graph, Step
 
 _ELEMENTWISE = frozenset(
-    """abs acos acosh add add_any and asin asinh atan atan2 atanh bessel_i0e bessel_i1e cbrt ceil
+    """abs acos acosh add add_any and asin asinh atan atan2 atanh bessel_i0e bessel_i1e cbrt ceil clamp
     convert_element_type copy cos cosh digamma div eq erf erf_inv erfc exp exp2 expm1 floor ge gt igamma
     igammac integer_pow is_finite le lgamma log log1p logistic lt max min mul ne neg not or polygamma pow
     regularized_incomplete_beta rem round rsqrt select_n sign sin sinh sqrt square sub tan tanh
@@ -19,6 +19,7 @@ _ELEMENTWISE = frozenset(
 )
 _BODY = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}  # where a call keeps the function it calls
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def read(closed_jaxpr: Any, inline: Collection[str]) -> tuple[Graph, list[Any]]:
@@ -35,6 +36,12 @@ def read(closed_jaxpr: Any, inline: Collection[str]) -> tuple[Graph, list[Any]]:
         tuple(outputs),
     )
     return graph, list(reader.constants.values())
+
+
+def own_function(step: Step) -> str:
+    """The name of the function, if this step calls one of mlejax's that has its own derivative rule."""
+    source = _source(step.params) if step.name == "custom_jvp_call" else ""
+    return source.partition(" ")[0] if _OWN_FOLDER in source else ""
 
 
 class _Reader:
@@ -115,11 +122,16 @@ def _is_elementwise(equation: Any) -> bool:
 def _settings(equation: Any) -> Hashable:
     params = dict(equation.params)
     if equation.primitive.name == "custom_jvp_call":
-        # Each trace wraps the rule anew. JAX's own rules never change, but a user's may have been edited.
-        source = params["call_jaxpr"].jaxpr.debug_info.func_src_info or ""
-        if _JAX_FOLDER in source:
+        # Each trace wraps the rule anew. A library's rules never change, but a user's may have been edited.
+        source = _source(params)
+        if _JAX_FOLDER in source or _OWN_FOLDER in source:
             params["jvp_jaxpr_fun"] = source
     return _comparable(params)
+
+
+def _source(params: Mapping[str, Any]) -> str:
+    """Where a function with a derivative rule was defined, as "name at file:line"."""
+    return params["call_jaxpr"].jaxpr.debug_info.func_src_info or ""
 
 
 def _comparable(value: Any) -> Hashable:
