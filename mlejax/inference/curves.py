@@ -8,7 +8,7 @@ from mlejax.inference.links import link, link_slope, unlink
 from mlejax.inference.profile import Limits
 from mlejax.inference.profile_search import Ending
 from mlejax.inference.rays import along_rays
-from mlejax.solving.solution import amend
+from mlejax.solving.solution import overwrite
 from mlejax.solving.spectra import outer
 
 _DEFAULT_ROOT = 2.807  # the default values span a 99.5% interval
@@ -63,8 +63,8 @@ def contour(inference: Inference, targets: np.ndarray, z: float, count: int) -> 
 
     limits = Limits(np.full((count, 2), np.nan), np.full(count, Ending.FAILED))
     for rounding in _ways(inference):
-        is_lost = (limits.ending == Ending.FAILED) | (limits.ending == Ending.UNFINISHED)
-        limits = amend(limits, is_lost, lambda rays: walk(rays, rounding))  # noqa: B023
+        if len(rays := np.flatnonzero(limits.is_lost)):
+            limits = overwrite(limits, rays, walk(rays, rounding))
     return limits
 
 

@@ -14,9 +14,10 @@ from mlejax.inference.quantities import Quantities
 from mlejax.likelihood.conditions import Constraint
 from mlejax.likelihood.problem import Softness
 from mlejax.replication.fitter import Fitter
-from mlejax.solving.hardening import at_level, harden, reach_of
+from mlejax.solving.hardening import at_level, harden
 from mlejax.solving.solution import Solution, select
 from mlejax.solving.spectra import diagonal, gap_of
+from mlejax.solving.surroundings import reach_of
 
 _LEVELS = 10.0 ** -np.arange(1, 8)
 _LEAST_RESOLUTION = 1e-7

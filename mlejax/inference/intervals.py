@@ -17,6 +17,7 @@ from mlejax.inference.wald import Estimates, estimate, limit_of, wald_limits
 from mlejax.replication.batches import over_items
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.solution import Outcome, Solution, amend, overwrite, select
+from mlejax.solving.surroundings import noise_at
 
 METHODS = {"wald": "Wald", "profile": "profile"}  # and their names in prose
 _BUDGETS = (6, 20, 80, MOST_ITERATIONS)
@@ -88,14 +89,14 @@ class Inference:
 
         is_plain = solution.is_regular & (solution.resolution == 0) & (not problem.conditions.constraints)
         limits = amend(limits, is_plain[row], lambda some: self._by_spring(z, select(tasks, some)))
-        is_left = solution.is_summit[row] & (limits.ending >= Ending.FAILED)
+        is_left = solution.is_summit[row] & limits.is_lost
         if is_left.any():
             # Chi-square theory fails for whatever sits where the support meets the data.
             is_left &= (solution.outcome[row] != Outcome.WALL) | ~np.isnan(self.estimates.se[row, target])
         for rounding in (False, True) if len(problem.is_wall) else (False,):
             if len(left := np.flatnonzero(is_left)):
                 found = self._by_holding(z, select(tasks, left), rounding)
-                is_news = (found.ending < Ending.FAILED) | (found.ending == Ending.BETTER_MAXIMUM)
+                is_news = ~found.is_lost
                 limits = overwrite(limits, left[is_news], select(found, is_news))
                 is_left[left[is_news]] = False
         return Limits(*(part.reshape(count, len(targets), 2) for part in limits))
@@ -116,8 +117,7 @@ class Inference:
         limits = self._search(z, tasks)
         # A tail probability spans more powers of ten than a linear scale can. If its range is guessed from
         # its value and the profile then crosses, that is the limit whether or not the guess was right.
-        is_lost = (limits.ending == Ending.FAILED) | (limits.ending == Ending.UNFINISHED)
-        if len(again := np.flatnonzero(is_lost & np.isinf(tasks.bounds).all(axis=1))):
+        if len(again := np.flatnonzero(limits.is_lost & np.isinf(tasks.bounds).all(axis=1))):
             value = self.estimates.value[tasks.row[again], tasks.target[again]][:, None]
             guess = np.select([value < 0, value < 1], [[-np.inf, 0.0], [0.0, 1.0]], [0.0, np.inf])
             retried = self._search(z, select(tasks, again)._replace(bounds=guess))
@@ -134,8 +134,19 @@ class Inference:
         limits = Limits(np.full(len(tasks.row), np.nan), np.full(len(tasks.row), Ending.UNFINISHED))
         for budget in _BUDGETS if fitter.plan.lanes > 1 else _BUDGETS[-1:]:
             if len(left := np.flatnonzero(limits.ending == Ending.UNFINISHED)):
-                found = over_items(
+                found, points = over_items(
                     profile_limit, (), fitter.plan, (*shared, np.int64(budget)), *select(tasks, left)
                 )
-                limits = overwrite(limits, left, found)
+                limits = overwrite(limits, left, self._unless_noise(found, tasks.row[left], points))
         return limits
+
+    def _unless_noise(self, limits: Limits, rows: np.ndarray, points: np.ndarray) -> Limits:
+        """A higher likelihood that is only rounding noise is no better maximum."""
+
+        def judge(some: np.ndarray) -> np.ndarray:
+            fitter = self.fitter[rows[some]]
+            there = fitter.evaluate(points[some])
+            is_real = there.loglik - self.solution.loglik[rows[some]] > 100 * noise_at(fitter, there)
+            return np.where(is_real, Ending.BETTER_MAXIMUM, Ending.FAILED)
+
+        return limits._replace(ending=amend(limits.ending, limits.ending == Ending.BETTER_MAXIMUM, judge))

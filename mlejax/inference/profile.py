@@ -19,6 +19,10 @@ class Limits(NamedTuple):
     value: Array  # NaN where the search failed: a failure is never shown as a limit
     ending: Array
 
+    @property
+    def is_lost(self) -> Array:
+        return (self.ending == Ending.FAILED) | (self.ending == Ending.UNFINISHED)
+
 
 def profile_limit(
     problem: Problem,
@@ -31,8 +35,8 @@ def profile_limit(
     target: jax.Array,
     side: jax.Array,
     bounds: jax.Array,
-) -> Limits:
-    """One row's lower (`side` -1) or upper (+1) limit for the quantity at the position `target`.
+) -> tuple[Limits, jax.Array]:
+    """One row's lower (`side` -1) or upper (+1) limit for the quantity at `target`, and the last point.
 
     The search runs on a log or logit scale where the quantity has finite `bounds`.
     """
@@ -53,4 +57,4 @@ def profile_limit(
 
     found = unlink(side * progress.aim, lower, upper, jnp)
     value = jnp.where(progress.ending == Ending.RANGE_END, range_end, found)
-    return Limits(jnp.where(progress.ending < Ending.FAILED, value, jnp.nan), progress.ending)
+    return Limits(jnp.where(progress.ending < Ending.FAILED, value, jnp.nan), progress.ending), progress.last.free

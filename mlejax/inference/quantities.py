@@ -9,15 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlejax.errors import ModelError
-from mlejax.likelihood.density import as_floats, param_types
+from mlejax.likelihood.density import as_floats, param_types, trace_on_params
 from mlejax.likelihood.problem import Problem
-from mlejax.likelihood.substitutes import substitute
 from mlejax.modelling.layout import Layout, label
 from mlejax.modelling.model import Model
-from mlejax.special.repairs import accurate_betaln
-from mlejax.tracing.indices import check_indices
 from mlejax.tracing.program import Program, static
-from mlejax.tracing.user_code import trace_user_code
 
 
 @jax.tree_util.register_dataclass
@@ -58,20 +54,9 @@ def _trace(model: Model, name: str, function: Callable[..., Any]) -> Program:
     role = f"The derived quantity {name!r}"
     if not callable(function):
         raise ModelError(f'{role} must be a function of the parameters, such as lambda p: p["mu"] ** 2.')
-    types = param_types(model)
-
-    @accurate_betaln()
-    def call(params: dict[str, Any]) -> jax.Array:
-        return as_floats(function(params))
-
+    program = trace_on_params(function, role, lambda params: as_floats(function(params)), model)
     try:
-        program = trace_user_code(function, role, call, types)
-    except ModelError as error:
-        raise ModelError(f"{error}\nIt is given one mapping, with the keys {list(model.params)}.") from None
-    check_indices(program, role, types)
-    program = substitute(program, len(types))
-    try:
-        _slopes.trace(program, types)
+        _slopes.trace(program, param_types(model))
     except (NotImplementedError, TypeError, ValueError) as error:
         raise ModelError(f"{role} has no derivative in JAX ({str(error).splitlines()[0]}).") from None
     return program

@@ -97,11 +97,11 @@ def trace_on_params(
     """Traces `call(params, *examples)`, which hands the user's function the parameters as one mapping."""
     arguments = (param_types(model), *examples)
     try:
-        program = trace_user_code(function, role, call, *arguments)
+        program = trace_user_code(function, role, accurate_betaln()(call), *arguments)
     except ModelError as error:
         raise ModelError(f"{error}\nIt is given one mapping, with the keys {list(model.params)}.") from None
     check_indices(program, role, *arguments)
-    return program
+    return substitute(program, len(model.params))
 
 
 def param_types(model: Model) -> Values:

@@ -56,8 +56,9 @@ def _first(method: Method, attempt: Callable[[Method], T]) -> tuple[Method, T]:
         except (NotImplementedError, TypeError, ValueError) as error:
             cause = str(error).strip().partition("\n")[0]
     raise ModelError(
-        f"JAX cannot differentiate logpdf in its parameters ({cause}). Write that part another way, give it "
-        "a derivative with jax.custom_jvp, or hold the parameter with fixed=."
+        f"JAX cannot differentiate logpdf in its parameters ({cause}). Inside a scan or a cond, use "
+        "ml.special for gammainc and betainc. Otherwise write that part another way, give it a derivative "
+        "with jax.custom_jvp, or hold the parameter with fixed=."
     )
 
 

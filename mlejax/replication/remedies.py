@@ -11,6 +11,7 @@ from mlejax.replication.fitter import Fitter
 from mlejax.replication.search import Search
 from mlejax.solving.solution import Outcome, Solution
 from mlejax.solving.spectra import root_diagonal
+from mlejax.solving.surroundings import noise_at
 
 _MOST_FORWARD_PARAMETERS = 50  # the cost grows with the square
 
@@ -40,14 +41,17 @@ def _by(fitter: Fitter, method: Method) -> Fitter:
 
 
 def _forward_mode(fitter: Fitter, found: Search) -> Fitter | None:
-    """Reverse mode takes NaN from the branch of a where that was not chosen."""
+    """Reverse mode takes NaN from the branch of a where that was not chosen. And the compiler may round a
+    residual afresh for each parameter, which matters where residuals have only a few digits.
+    """
     problem, best = fitter.problem, found.best
     is_stuck = best.has_failed | (best.outcome == Outcome.BAD_START)
-    if not (
-        is_stuck.any() and problem.uses("select_n") and 0 < problem.layout.size <= _MOST_FORWARD_PARAMETERS
-    ):
+    if not (is_stuck.any() and 0 < problem.layout.size <= _MOST_FORWARD_PARAMETERS):
         return None
-    return _by(fitter, Method.FORWARD) if (is_stuck & is_blind(fitter, uphill(best))).any() else None
+    would_help = best.has_failed & (noise_at(fitter, best) > 1e-7)
+    if problem.uses("select_n"):
+        would_help |= is_stuck & is_blind(fitter, uphill(best))
+    return _by(fitter, Method.FORWARD) if would_help.any() else None
 
 
 def uphill(stops: Solution) -> np.ndarray:

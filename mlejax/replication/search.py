@@ -6,7 +6,7 @@ import numpy as np
 
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.maximise import maximise
-from mlejax.solving.solution import Outcome, Solution, amend, overwrite, select
+from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite, select
 from mlejax.solving.spectra import irregular
 from mlejax.solving.starts import CANDIDATES, candidate_starts
 
@@ -48,9 +48,11 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
         jolted = fitter.problem.into_basis(np.where(is_log, near + jolts, near * np.exp(jolts)))
         guessed = _ranked_candidates(fitter[some], samples, np.nan * given[some])
         candidates = np.hstack([guessed[:, :2], jolted, guessed[:, 2 : _ROUNDS[1].stop - len(_JOLTS)]])
-        return _in_rounds(
-            fitter[some], candidates, _entry(fitter, select(own, some), starts[some]), attempts
-        )[:2]
+        held = _entry(fitter, select(own, some), starts[some])
+        found = _in_rounds(fitter[some], candidates, held, attempts)
+        # A height that is real is not given up for a lower one, and one that was rounding noise has a limit.
+        is_lower = (found.solution.loglik < held.solution.loglik - 0.05) & (found.solution.resolution == 0)
+        return either(is_lower, held, found)[:2]
 
     # A start is honoured if it leads to a peak. A plateau or a dead end may just be the start's fault.
     is_astray = own.has_failed | (own.outcome == Outcome.RIDGE) | (own.outcome == Outcome.RUNAWAY)
@@ -73,11 +75,12 @@ def _in_rounds(fitter: Fitter, candidates: np.ndarray, best: Entry | None, attem
         winners = select(entries, np.arange(count) * tries + first_best)
         if best is None:
             best = winners
-        wins = winners.merit > best.merit[left] + SAME_MAXIMUM + best.solution.resolution[left]
+        wins = winners.merit > best.merit[left] + SAME_MAXIMUM
         best = overwrite(best, left[wins], select(winners, wins))
 
         leader = select(best, left)
-        is_level = merit >= (leader.merit - 1e-3 - leader.solution.resolution)[:, None]
+        resolution = leader.solution.resolution[:, None] + entries.solution.resolution.reshape(count, tries)
+        is_level = merit >= leader.merit[:, None] - 1e-3 - resolution
         has_rival = (~is_level & entries.solution.is_summit.reshape(count, tries)).any(axis=1)
         is_sure = leader.solution.is_summit if is_rescue else leader.solution.outcome == Outcome.INTERIOR
         left = left[has_rival | ((number == 0) & ~(is_sure & (is_level.sum(axis=1) > 1)))]
@@ -92,7 +95,8 @@ def _entry(fitter: Fitter, solution: Solution, starts: np.ndarray) -> Entry:
     is_near = (np.abs(solution.free - starts) * fitter.problem.layout.is_logarithmic < 12).all(axis=1)
     is_short = is_near & solution.has_failed & (outcome != Outcome.ROUGH)
     is_short &= not fitter.problem.conditions.constraints
-    height = solution.loglik - np.where(is_short, 1e-3, 1e-5 * outcome * (outcome > Outcome.BOUNDARY))
+    handicap = np.where(is_short, 0.05, solution.resolution + 1e-5 * outcome * (outcome > Outcome.BOUNDARY))
+    height = solution.loglik - handicap
     return Entry(
         solution, starts, np.where(solution.is_summit | is_short, height, _NO_HEIGHT * (1 + outcome))
     )

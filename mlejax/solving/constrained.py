@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mlejax.solving.hardening import reach_of
 from mlejax.solving.runs import Runs
 from mlejax.solving.solution import Outcome, Solution, either
 from mlejax.solving.spectra import Spectrum, diagonal, outer, times
+from mlejax.solving.surroundings import reach_of
 
 _TOUCHING, _VIOLATED = 1e-4, 1e-6  # margins, in units of their sizes
 

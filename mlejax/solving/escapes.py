@@ -3,29 +3,31 @@
 import numpy as np
 
 from mlejax.solving.runs import Runs
-from mlejax.solving.solution import Outcome, Solution, either, overwrite, select
+from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite, select
 from mlejax.solving.spectra import FLAT, Spectrum, gap_of, times, unpinned
+from mlejax.solving.surroundings import noise_at
 
-_LAST_GAP = 3e-8  # left to gain
+_FIRST_GAP, _LAST_GAP = 3e-2, 3e-8  # left to gain
 _NARROWING = 15.0  # of the gap, from one rung to the next
 _MOST_RUNGS = 10
 _DAMPING = FLAT / 10
 
 
-def find_runaways(runs: Runs, starts: np.ndarray, stops: Solution, first_gap: float) -> Solution:
+def find_runaways(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
     """Climbs again, pausing on a ladder of rungs, each much nearer the top than the last.
 
     Towards a maximum the strides between rungs shrink. Towards infinity they do not, and the information
     drains away. The verdict rests on the last rungs before any rounding noise, and so does the limit.
     """
-    first, second, last = _last_three_rungs(runs, starts, first_gap)
+    first, second, last = _last_three_rungs(runs, starts, _FIRST_GAP)
     earlier, stride = second.free - first.free, last.free - second.free
-    is_moving = (stride / earlier > 0.7) & (stride**2 * first.curvature > 0.01 * gap_of(first)[:, None])
+    growth = last.cov.diagonal(axis1=1, axis2=2) / first.cov.diagonal(axis1=1, axis2=2)
+    is_moving = (stride / earlier > 0.5) & (stride**2 * first.curvature > 0.01 * gap_of(first)[:, None])
+    is_escaping = is_moving & (stride / earlier > 0.7) & (growth > 3)
     heading = np.where(is_moving, stride, 0.0)
-    is_draining = _log_volume(last) > _log_volume(first) + 1
     # A first attempt that turned back and went higher has shown that this slope leads somewhere.
     has_turned = ((stops.free - second.free) * heading < 0).any(axis=1) & (stops.loglik > last.loglik + 1e-3)
-    escapes = last.is_regular & is_moving.any(axis=1) & is_draining & ~has_turned
+    escapes = last.is_regular & is_escaping.any(axis=1) & ~has_turned
 
     _, ends_below, ends_above = np.array(runs.problem.layout.axes, bool).reshape(-1, 3).T
     is_boundary = (np.where(heading > 0, ends_above, ends_below) | ~is_moving).all(axis=1)
@@ -35,10 +37,12 @@ def find_runaways(runs: Runs, starts: np.ndarray, stops: Solution, first_gap: fl
     propped = Spectrum.of(information + 2e-3 * unpinned(first)[1])
     # The gap is exact where it closes exponentially. Elsewhere the last rise shows by how much it is out.
     factor = (last.loglik - second.loglik) / (gap_of(second) - gap_of(last))
-    left = gap_of(last) * np.where((factor > 1.2) & (gap_of(last) > 1e-12), factor, 1.0)
+    is_exponential = ~((factor > 1.2) & (gap_of(last) > 1e-12))
+    left = gap_of(last) * np.where(is_exponential, 1.0, factor)
+    clean_height = np.where(stops.loglik < last.loglik + 10 * left, stops.loglik, -np.inf)
     limit = last._replace(
-        free=last.free + times(last.cov, score) * (left < 1.2 * gap_of(last))[:, None],
-        loglik=last.loglik + left,
+        free=last.free + times(last.cov, score) * is_exponential[:, None],
+        loglik=np.where(is_exponential, last.loglik + left, np.maximum(last.loglik + left, clean_height)),
         score=np.where(is_moving, np.copysign(last.score, heading), last.score),
         cov=spectrum.inverse(),
         pinned=last.pinned | (is_moving & is_boundary[:, None]),
@@ -51,10 +55,10 @@ def find_runaways(runs: Runs, starts: np.ndarray, stops: Solution, first_gap: fl
 
 
 def _last_three_rungs(runs: Runs, starts: np.ndarray, first_gap: float) -> list[Solution]:
-    """Of those that are as high as the one before foretold. With fewer, the last has the outcome STALLED."""
+    """Of those that are clear of rounding noise. With fewer, the last has the outcome STALLED."""
     bottom = runs.optimise(starts, tol=first_gap, certify=False, damping=_DAMPING)
     rungs, counts, climbing = [bottom] * 3, np.ones(len(starts), int), np.flatnonzero(bottom.is_regular)
-    surprise = np.full(len(starts), np.inf)
+    met_noise = ~bottom.is_regular & (noise_at(runs, bottom) > first_gap / 100)
     for _ in range(_MOST_RUNGS):
         if not len(climbing):
             break
@@ -62,23 +66,24 @@ def _last_three_rungs(runs: Runs, starts: np.ndarray, first_gap: float) -> list[
         gap = gap_of(below)
         rung = runs[climbing].optimise(below.free, tol=gap / _NARROWING, certify=False, damping=_DAMPING)
         rise, rounding = rung.loglik - below.loglik, 1e-13 + 1e-14 * np.abs(below.loglik)
-        is_clean = rung.is_regular & (rise > gap / 4 - rounding) & (rise < 50 * gap + rounding)
-        is_clean &= (gap_of(rung) > gap / 1e3 / _NARROWING) & (rung.pinned == below.pinned).all(axis=1)
-        # Each rung foretells the limit better than the last, until rounding has more to say than the gap.
-        change = np.abs(rise + gap_of(rung) - gap)
-        is_clean &= (change < surprise[climbing] + rounding) | (counts[climbing] < 3)
-        surprise[climbing] = change
+        met_noise[climbing] = noise_at(runs[climbing], rung) > gap / _NARROWING / 100 + rounding
+        is_sound = (
+            rung.is_regular
+            & ~met_noise[climbing]
+            & (rise > gap / 4 - rounding)
+            & (rise < 50 * gap + rounding)
+        )
+        is_sound &= (gap_of(rung) > gap / 20 / _NARROWING) & (rung.pinned == below.pinned).all(axis=1)
 
-        climbing, rung = climbing[is_clean], select(rung, is_clean)
+        climbing, rung = climbing[is_sound], select(rung, is_sound)
         shifted = [*(select(old, climbing) for old in rungs[1:]), rung]
         rungs = [overwrite(old, climbing, new) for old, new in zip(rungs, shifted, strict=True)]
         counts[climbing] += 1
         climbing = climbing[(gap_of(rung) > _LAST_GAP) | (counts[climbing] < 3)]
-    return [*rungs[:2], rungs[2].judged(Outcome.STALLED, counts < 3)]
 
-
-def _log_volume(solution: Solution) -> np.ndarray:
-    return np.linalg.slogdet(np.where(np.isfinite(solution.cov), solution.cov, 0.0)).logabsdet
+    rungs[2] = rungs[2].judged(Outcome.STALLED, counts < 3)
+    needs_room = met_noise & (counts < 3) & (first_gap < 10)  # a large sample meets the noise sooner
+    return amend(rungs, needs_room, lambda some: _last_three_rungs(runs[some], starts[some], 30 * first_gap))
 
 
 def find_needles(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:

@@ -12,15 +12,6 @@ from mlejax.solving.spectra import unpinned
 _ITERATIONS_PER_LEVEL = 200
 
 
-def reach_of(runs: Runs, point: Solution) -> np.ndarray:
-    """How far each coordinate can go alone before the log-likelihood bends, or else changes, by about 1."""
-    curvature, slope = np.abs(point.curvature), np.abs(point.score)
-    reach = np.where(curvature > 1e-12 * slope**2, curvature**-0.5, 1 / slope)
-    size = np.maximum(np.abs(point.free), 1.0)
-    reach = np.where((reach > 0) & (reach < 1e12 * size), reach, size)
-    return np.where(runs.problem.layout.is_logarithmic, np.minimum(reach, 1.0), reach)
-
-
 def at_level(softness: Softness, level: float) -> Softness:
     return softness._replace(level=np.full(len(softness.level), level))
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mlejax.solving.hardening import reach_of
 from mlejax.solving.newton import MOST_ITERATIONS
 from mlejax.solving.runs import Runs
 from mlejax.solving.smooth import climb, explain
 from mlejax.solving.softening import soft_maximum
 from mlejax.solving.solution import Solution, amend, overwrite, select
+from mlejax.solving.surroundings import noise_at, reach_of
 
 _ITERATIONS_AMONG_SWITCHES = 100  # at a kink, Newton's method would zigzag for as long as it was let
 
@@ -25,7 +25,7 @@ def maximise(runs: Runs, starts: np.ndarray, trusted_iterations: int = 0) -> Sol
 
 def _past_switches(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
     reach = reach_of(runs, stops)
-    is_stuck = runs.gauge(stops.free, reach)[1].any(axis=1)
+    is_stuck = runs.gauge(stops.free, reach)[1].any(axis=1) & (noise_at(runs, stops) < 1e-2)
     # A barrier needs room, so begin a little way back towards the start.
     back = starts - stops.free
     points = stops.free + 0.1 * back / np.max(np.abs(back) / reach, axis=1, keepdims=True, initial=1.0)

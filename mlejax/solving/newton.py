@@ -221,7 +221,7 @@ def _distance_left(
     resolvable = jnp.where(jnp.abs(newton) > 2 * _EPS * jnp.abs(params), newton, 0.0)
     distance = jnp.minimum(-jnp.sum(gradient * newton), _quadratic(hessian, resolvable))
     cost_of_rounding = jnp.sum(jnp.diag(hessian) * (_EPS * params) ** 2)
-    return jnp.where(distance < jnp.minimum(cost_of_rounding, 1e-3), 0.0, distance)
+    return jnp.where(distance < jnp.minimum(30 * cost_of_rounding, 1e-2), 0.0, distance)
 
 
 def _quadratic(matrix: jax.Array, vector: jax.Array) -> jax.Array:

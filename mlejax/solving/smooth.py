@@ -1,7 +1,6 @@
 """The maximum of a smooth log-likelihood from a start, or the reason that there is none."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from mlejax.solving.ridges import find_ridges
 from mlejax.solving.runs import Runs
 from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite, select
 from mlejax.solving.spectra import irregular
+from mlejax.solving.surroundings import noise_at
 from mlejax.solving.verification import verify
 
 _MOST_RESUMPTIONS = 10
@@ -30,11 +30,10 @@ def explain(runs: Runs, starts: np.ndarray, stops: Solution, first: Iterable[Tre
         find_needles,
         *first,
         _persist,
-        partial(find_runaways, first_gap=3e-2),
+        find_runaways,
         find_needles,
         find_overflows,
         find_ridges,
-        partial(find_runaways, first_gap=3.0),  # a large sample meets rounding noise sooner
     ):
         if not len(left := np.flatnonzero(stops.has_failed)):
             break
@@ -49,6 +48,8 @@ def _persist(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
         return (free == np.round(free)) & (np.abs(free) < 1e3)
 
     going = np.flatnonzero((stops.outcome == Outcome.UNFINISHED) | is_special(stops.free).any(axis=1))
+    if len(going):
+        going = going[~(noise_at(runs[going], select(stops, going)) > 1e-4)]
     gains = np.zeros(len(starts))
     for _ in range(_MOST_RESUMPTIONS):
         if not len(going):

@@ -4,11 +4,12 @@ import numpy as np
 
 from mlejax.likelihood.problem import Softness
 from mlejax.solving.constrained import settle
-from mlejax.solving.hardening import at_level, harden, reach_of
+from mlejax.solving.hardening import at_level, harden
 from mlejax.solving.runs import Runs
 from mlejax.solving.smooth import climb, explain
 from mlejax.solving.solution import Outcome, Solution, amend, either, select
 from mlejax.solving.spectra import diagonal
+from mlejax.solving.surroundings import reach_of
 
 _SOFTEST = 1e-1
 _LEVELS = 10.0 ** -np.arange(2, 10)  # the verdict is reached at the first

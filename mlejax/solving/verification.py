@@ -11,8 +11,8 @@ from mlejax.solving.solution import Outcome, Solution, amend, select
 from mlejax.solving.spectra import Spectrum, irregular, times, unpinned
 
 # In standard errors. Long steps see through rounding, and short ones through a bend in the likelihood.
-_STEPS = (1e-4, 1e-2, 1e-6, 0.3)
-_MOST_BLUR = 0.1
+_STEPS = (1e-4, 1e-2, 1e-6, 0.07, 0.3)
+_MOST_BLUR = 0.15
 
 
 def verify(runs: Runs, maxima: Solution) -> Solution:
@@ -69,7 +69,7 @@ def _look(
 def _verify_ends(runs: Runs, maxima: Solution) -> Solution:
     """A step back from an end changes nothing, unless there is noise or a parameter that vanishes there."""
     inward = runs.evaluate(maxima.free - np.sign(maxima.score) * maxima.pinned)
-    is_level = np.abs(inward.loglik - maxima.loglik) < 1e-7 + 1e-13 * np.abs(maxima.loglik)
+    is_level = np.abs(inward.loglik - maxima.loglik) < 1e-7 + 1e-14 * np.abs(maxima.loglik)
     growth = inward.curvature / maxima.curvature
     is_steady = np.where(maxima.pinned, growth > 1.2, np.abs(growth - 1) < 0.1).all(axis=1)
     return maxima.judged(Outcome.ROUGH, ~(is_level & is_steady))

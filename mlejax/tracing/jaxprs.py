@@ -88,7 +88,9 @@ class _Reader:
 
     def equation(self, equation: Any, inputs: list[int]) -> Sequence[int]:
         name = equation.primitive.name
-        if name in self.inline:
+        # relu has a derivative rule only for its kink, which must be in view to be rounded.
+        is_relu = name == "custom_jvp_call" and _source(equation.params).startswith(f"relu at {_JAX_FOLDER}")
+        if name in self.inline or is_relu:
             return self.read(equation.params[_BODY[name]], inputs)
         if name in ("max", "min") and inputs[0] in self.literals:
             inputs.reverse()  # so that at a tie max(0, x) follows x, as abs(x) does

@@ -1,0 +1,26 @@
+"""The lie of the land around a point that need not be a maximum."""
+
+import numpy as np
+
+from mlejax.solving.runs import Runs
+from mlejax.solving.solution import Solution
+from mlejax.solving.spectra import irregular, times
+
+
+def reach_of(runs: Runs, point: Solution) -> np.ndarray:
+    """How far each coordinate can go alone before the log-likelihood bends, or else changes, by about 1."""
+    curvature, slope = np.abs(point.curvature), np.abs(point.score)
+    reach = np.where(curvature > 1e-12 * slope**2, curvature**-0.5, 1 / slope)
+    size = np.maximum(np.abs(point.free), 1.0)
+    reach = np.where((reach > 0) & (reach < 1e12 * size), reach, size)
+    return np.where(runs.problem.layout.is_logarithmic, np.minimum(reach, 1.0), reach)
+
+
+def noise_at(runs: Runs, points: Solution) -> np.ndarray:
+    """The rounding error in the log-likelihood, from steps so short that nothing else can show."""
+    count, size = points.free.shape
+    steps = (points.free + 1e-6 * reach_of(runs, points) * irregular(3, 1, size)) - points.free
+    found = runs[np.tile(np.arange(count), 3)].evaluate(np.concatenate(points.free + steps))
+    expected = points.loglik + np.sum(steps * (points.score - times(points.information, steps) / 2), axis=-1)
+    errors = np.abs(found.loglik.reshape(3, count) - expected)
+    return np.max(errors, axis=0, where=np.isfinite(errors), initial=0.0)
