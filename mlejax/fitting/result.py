@@ -292,7 +292,7 @@ class Fit(Printable):
 
     def _design(self, options: dict[str, Any]) -> dict[str, Any]:
         """The options, with this fit's covariates and size unless they give others."""
-        if self._outcome >= Outcome.RUNAWAY:
+        if self.status in (Status.NO_FINITE_MLE, Status.NOT_CONVERGED):
             raise ModelError("This fit found no finite maximum, so it has no estimates to simulate from.")
         point = self._param_arrays, dict(self._data.columns)
         then, now = self._problem.density, trace_density(self.model, self._data)

@@ -147,6 +147,8 @@ class Inference:
             fitter = self.fitter[rows[some]]
             there = fitter.evaluate(points[some])
             is_real = there.loglik - self.solution.loglik[rows[some]] > 100 * noise_at(fitter, there)
+            travel = np.abs(there.free - self.solution.free[rows[some]]) * fitter.problem.layout.is_logarithmic
+            is_real &= (travel < 12).all(axis=1)  # further out, even the noise may have been rounded away
             return np.where(is_real, Ending.BETTER_MAXIMUM, Ending.FAILED)
 
         return limits._replace(ending=amend(limits.ending, limits.ending == Ending.BETTER_MAXIMUM, judge))

@@ -26,8 +26,9 @@ class Walk(NamedTuple):
     inside: Mark  # the furthest point known to be within the limit
     outside: Mark
     free: np.ndarray  # at the inside point
+    trend: np.ndarray  # of the linear coordinates with distance, while the profile is flat
     rise: np.ndarray  # in the drop, over the last move outwards
-    levelling: np.ndarray  # moves in a row at which that was small and shrinking
+    levelling: np.ndarray  # the evidence, from moves in a row at which that was small and shrinking
     misses: np.ndarray
     ending: np.ndarray
 
@@ -47,14 +48,15 @@ def along_rays(holder: Holder, directions: np.ndarray, z: float, is_linked: np.n
     start, unknown = Mark(zero, zero), Mark(zero + np.inf, zero + np.inf)
     ending = np.where(np.isfinite(origin + directions).all(axis=1), Ending.UNFINISHED, Ending.FAILED)
     ending = np.where((directions == 0).all(axis=1), Ending.OWN_END, ending)
-    walk = Walk(np.minimum(z, longest), start, start, unknown, holder.summit.free, zero, zero, zero, ending)
+    free, is_linear = holder.summit.free, ~holder.fitter.problem.layout.is_logarithmic
+    walk = Walk(np.minimum(z, longest), start, start, unknown, free, 0 * free, zero, zero, zero, ending)
     values = holder.centre.copy()
     for _ in range(_MOST_POINTS):
         if not len(left := np.flatnonzero(walk.ending == Ending.UNFINISHED)):
             break
         going = select(walk, left)
         aims = unlink(origin[left] + going.aim[:, None] * directions[left], *ends[:, left])
-        fit = holder[left].fit(aims, going.free)
+        fit = holder[left].fit(aims, going.free + is_linear * going.trend * (going.aim - going.inside.distance)[:, None])
         going = _take_stock(going, fit, z, longest[left], holder.summit.resolution[left])
         crossing = unlink(origin[left] + going.aim[:, None] * directions[left], *ends[:, left])
         values[left] = np.where((going.ending == Ending.CROSSED)[:, None], crossing, fit.values)
@@ -82,23 +84,28 @@ def _take_stock(walk: Walk, fit: HeldFit, z: float, longest: np.ndarray, resolut
 
     noise = 1e-7 + 10 * resolution
     rise = np.abs(here.root**2 - walk.inside.root**2) / 2
-    is_level = (rise < 0.05 * (z**2 / 2 - fit.drop)) & (rise < 0.6 * walk.rise + noise)
-    levelling = np.where(is_open & is_level & (aim == furthest), walk.levelling + 1, 0)
+    is_level = (rise < 0.05 * (z**2 / 2 - fit.drop)) & (rise < 0.6 * walk.rise + 30 * noise)
+    # A profile that has only ever been flat may be on a ridge, and must be followed much further.
+    evidence = np.where((fit.drop > 1e-3) | (walk.rise > 100 * noise), 4, 1)
+    levelling = np.where(is_open & is_level & (aim == furthest), walk.levelling + evidence, 0)
     is_near = np.abs(here.root - z) < np.maximum(1e-6, noise)
     is_pinched = outside.distance - inside.distance < 1e-8 * inside.distance
     cases = {
         Ending.BETTER_MAXIMUM: fit.drop < -1e-3 - noise,
         Ending.OWN_END: (is_inside & ~fit.arrived) | (is_pinched & is_inside & np.isinf(outside.root)),
         Ending.CROSSED: is_near | (is_pinched & np.isfinite(outside.root)),
-        Ending.RANGE_END: levelling >= np.where(fit.drop > 1e-3, 2, 8),
+        Ending.RANGE_END: levelling >= 8,
     }
     ending = np.select(list(cases.values()), list(map(int, cases)), Ending.UNFINISHED)
     aim = np.where(is_near & ~is_sound, here.distance, aim)
     free = np.where(is_inside[:, None], fit.free, walk.free)
-    onward = Walk(aim, here, inside, outside, free, rise, levelling, walk.misses, ending)
+    is_flat = is_open & (fit.drop < 1e-3) & (walk.inside.distance > 0)
+    trend = is_flat[:, None] * np.nan_to_num((free - walk.free) / (here.distance - walk.inside.distance)[:, None])
+    onward = Walk(aim, here, inside, outside, free, trend, rise, levelling, walk.misses, ending)
 
     retreat = walk._replace(
         aim=(3 * walk.inside.distance + walk.aim) / 4,
+        trend=0 * walk.trend,
         misses=walk.misses + 1,
         ending=np.where(walk.misses >= _MOST_MISSES, Ending.FAILED, walk.ending),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ import numpy as np
 
 from mlejax.errors import ModelError, listing
 from mlejax.likelihood.substitutes import substitute
+from mlejax.likelihood.zeros import with_zeros_masked
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
@@ -41,7 +43,8 @@ def trace_density(model: Model, data: Data) -> Program:
         )
     if shape == (0,):
         raise ModelError("logpdf returned no terms: the data that it uses are empty.")
-    return substitute(density, len(model.params))
+    density = substitute(density, len(model.params))
+    return replace(density, graph=with_zeros_masked(density.graph, len(model.params)))
 
 
 def trace_on_data(

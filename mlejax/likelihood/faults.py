@@ -18,6 +18,7 @@ from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import rows_named
 from mlejax.modelling.layout import Values
 from mlejax.tracing.graph import Step
+from mlejax.tracing.jaxprs import jax_function
 
 _VALUE, _SECOND, _FIRST = 1, 2, 4  # flags for what is not finite; a larger one is a better lead
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**"}
@@ -145,9 +146,7 @@ def _operation(point: Point, link: Link) -> str:
     """Such as "sqrt(0)" or "1 / 0"."""
     step = link.step
     assert step is not None
-    # One of JAX's own functions with a rule of its own, such as xlogy, is known by where it is defined.
-    source = dict(step.settings).get("jvp_jaxpr_fun") if isinstance(step.settings, tuple) else None
-    name = source.split()[0].strip("_") if isinstance(source, str) else _NAMES.get(step.name, step.name)
+    name = jax_function(step) or _NAMES.get(step.name, step.name)
     if not step.elementwise:
         return name
     operands = [f"{_at(_value(point, slot), link.position):g}" for slot in step.inputs]

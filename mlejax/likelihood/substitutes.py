@@ -17,7 +17,7 @@ from jax.extend.core import Primitive
 
 from mlejax.special.forward import Function, partials, with_forward_partials
 from mlejax.special.incomplete import lower_beta, lower_gamma, upper_beta, upper_gamma
-from mlejax.tracing.graph import Graph, Step
+from mlejax.tracing.graph import Call, Graph, Step
 from mlejax.tracing.jaxprs import own_function
 from mlejax.tracing.program import Program
 
@@ -34,15 +34,6 @@ _COMPLEMENTS: dict[Function, Function] = {
     upper_beta: lower_beta,
 }
 _BY_NAME = {tail.__name__: tail for tail in _COMPLEMENTS}
-
-
-class Call(Step):
-    """A step that calls the function in its `settings`. Its primitive only names it."""
-
-    settings: Function
-
-    def apply(self, *operands: Any) -> list[Any]:
-        return [self.settings(*operands)]
 
 
 class LogTail(Call):

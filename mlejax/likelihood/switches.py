@@ -59,6 +59,21 @@ def _find(graph: Graph, parameters: tuple[int, ...]) -> tuple[Switch, ...]:
     return tuple(switches)
 
 
+def has_thresholds(program: Program, layout: Layout) -> bool:
+    """Whether rows change formula as a parameter passes them, as at a knot. Each row can then make a peak."""
+    graph = program.graph
+    moving = graph.downstream(estimated_slots(program, layout))
+
+    def is_threshold(step: Step) -> bool:
+        still = [slot for slot in step.inputs if slot not in moving]
+        if step.name in ("max", "min"):
+            return any(graph.literals.get(slot) == 0 or graph.types[slot].shape for slot in still)
+        return step.name in _COMPARISONS and any(graph.types[slot].shape for slot in still)
+
+    steps = (switch.step for switch in find_switches(program, layout))
+    return any(graph.types[step.outputs[0]].shape and is_threshold(step) for step in steps)
+
+
 def gauge_switches(
     program: Program, layout: Layout, points: Sequence[Values], columns: Values
 ) -> tuple[jax.Array, jax.Array]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.spectra import outer, root_diagonal
+from mlejax.solving.surroundings import reach_of
 
 MOST_INFLATION = 1e8  # of a variance by collinearity; a standard error then keeps 8 digits
 _ROUNDING = 1e-15  # in an eigenvalue
@@ -50,8 +51,15 @@ def for_its_design(fitter: Fitter, start: np.ndarray) -> Fitter:
 
 
 def _information(fitter: Fitter, point: np.ndarray) -> np.ndarray:
-    linear = fitter.problem.layout.linear
-    return fitter[:1].evaluate(fitter.problem.into_basis(point[None])).information[0][np.ix_(linear, linear)]
+    """Of the linear coordinates. A loss such as the absolute error has none until its kinks are rounded."""
+    fitter, linear = fitter[:1], fitter.problem.layout.linear
+    points = fitter.problem.into_basis(point[None])
+    here = fitter.evaluate(points)
+    if np.isfinite(here.loglik[0]) and len(fitter.problem.is_wall) and not here.curvature[0, linear].any():
+        with np.errstate(all="ignore"):
+            softness = fitter.gauge(points, 1e3 * reach_of(fitter, here) * ~fitter.problem.layout.is_logarithmic)[0]
+        here = fitter.softened(softness._replace(constraints=0 * softness.constraints)).evaluate(points)
+    return here.information[0][np.ix_(linear, linear)]
 
 
 def _in_basis(fitter: Fitter, basis: np.ndarray) -> Fitter:

@@ -49,7 +49,7 @@ def harden(
         )
         path.append(found.free)
         slopes = np.nan_to_num(unpinned(found)[0] ** 2 / np.abs(found.curvature)).sum(axis=1)
-        kept_up &= np.isfinite(found.loglik) & (found.is_regular | (slopes < 1e-4))
+        kept_up = found.is_regular | (kept_up & np.isfinite(found.loglik) & (slopes < 1e-4))
         reached[kept_up] = level
     return found, reached
 

@@ -29,8 +29,8 @@ class Outcome(IntEnum):
     BOUNDARY = 1
     KINK = 2
     WALL = 3  # beyond which the data are impossible
-    RIDGE = 4
-    RUNAWAY = 5  # the log-likelihood levels off on the way to infinity
+    RUNAWAY = 4  # the log-likelihood levels off on the way to infinity
+    RIDGE = 5  # which is also how a runaway looks from far along it
     UNBOUNDED = 6
     STALLED = 7  # no more gain, but no maximum either
     WRONG_HESSIAN = 8  # the gradient vanishes, but does not change as the Hessian says
@@ -91,7 +91,7 @@ class Solution(NamedTuple):
     @property
     def is_summit(self) -> Array:
         """Whether its height is a maximum, or the limit of the log-likelihood on the way to infinity."""
-        return self.outcome <= Outcome.RUNAWAY
+        return self.outcome <= Outcome.RIDGE
 
     @property
     def has_failed(self) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from mlejax.solving.solution import Solution
 
 FLAT = 1e-10  # an eigenvalue, of a matrix with a unit diagonal
-_DOUBT = 1e8  # so a quantity has no standard error once 1e-5 of its gradient lies along a flat direction
+_DOUBT = 1e12  # so a quantity has no standard error once 1e-7 of its gradient lies along a flat direction
 
 
 class Spectrum(NamedTuple):

@@ -81,7 +81,7 @@ def _causes(method: str, outcome: np.ndarray, endings: np.ndarray, has_no_error:
         Result.UNUSABLE_DRAW: outcome == Outcome.BAD_START,
         Result.BETTER_MAXIMUM: (endings == Ending.BETTER_MAXIMUM).any(axis=0),
         Result.PROFILE_FAILED: (method == "profile")
-        & (outcome <= Outcome.RUNAWAY)
+        & (outcome <= Outcome.RIDGE)
         & ~((outcome == Outcome.WALL) & has_no_error),
     }
     return np.select(list(cases.values()), list(map(int, cases)), _BY_OUTCOME[outcome])

@@ -30,6 +30,15 @@ class Step:
         return list(result) if self.primitive.multiple_results else [result]
 
 
+class Call(Step):
+    """A step that calls the function in its `settings`. Its primitive only names it."""
+
+    settings: Callable[..., Any]
+
+    def apply(self, *operands: Any) -> list[Any]:
+        return [self.settings(*operands)]
+
+
 def takes_first(name: str, first: Any, second: Any) -> jax.Array:
     """Whether "max" or "min" yields its first operand, which counts as the larger at a tie.
 

@@ -44,6 +44,12 @@ def own_function(step: Step) -> str:
     return source.partition(" ")[0] if _OWN_FOLDER in source else ""
 
 
+def jax_function(step: Step) -> str:
+    """The same for one of JAX's, such as xlogy."""
+    source = _source(step.params) if step.name == "custom_jvp_call" and step.params else ""
+    return source.partition(" ")[0].strip("_") if _JAX_FOLDER in source else ""
+
+
 class _Reader:
     def __init__(self, inline: Collection[str]) -> None:
         self.inline = inline

@@ -1,0 +1,70 @@
+"""Starts that are worth a run: guesses ranked by their likelihood, jolts to a start, and peaks on a scan."""
+
+from typing import Any
+
+import numpy as np
+
+from mlejax.replication.fitter import Fitter
+from mlejax.solving.spectra import irregular
+from mlejax.solving.starts import candidate_starts
+
+_JOLTS = np.array([0.01, 0.03, 0.1, 0.1, 0.3, 0.3, 1.0, 1.0])
+_SCAN = (np.arange(256) + 0.5) / 256
+_MOST_SCANNED = 12  # coordinates
+_PEAKS = 12
+
+
+def guessed(fitter: Fitter, samples: Any, given: np.ndarray) -> np.ndarray:
+    """Each run's guesses from the most likely down, with repeats and impossible ones last.
+
+    `samples` has a row for each of the fitter's responses, and `given` NaN for what is to be guessed.
+    """
+    candidates = candidate_starts(fitter.problem.layout, np.asarray(samples)[fitter.rows])
+    candidates = fitter.problem.into_basis(np.where(np.isnan(given[:, None]), candidates, given[:, None]))
+    logliks = _logliks(fitter, candidates)
+    order = np.argsort(-logliks, axis=1, kind="stable")
+    ordered = np.take_along_axis(logliks, order, axis=1)
+    is_useless = np.isinf(ordered)
+    is_useless[:, 1:] |= ordered[:, 1:] == ordered[:, :-1]
+    order = np.take_along_axis(order, np.argsort(is_useless, axis=1, kind="stable"), axis=1)
+    return np.take_along_axis(candidates, order[..., None], axis=1)
+
+
+def jolted(fitter: Fitter, given: np.ndarray) -> np.ndarray:
+    """Each run's start, with every parameter changed by from 1% to a factor of 3."""
+    jolts, given = _JOLTS[:, None] * irregular(len(_JOLTS), given.shape[1]), given[:, None]
+    is_log = fitter.problem.layout.is_logarithmic
+    return fitter.problem.into_basis(np.where(is_log, given + jolts, given * np.exp(jolts)))
+
+
+def scanned(fitter: Fitter, best: np.ndarray, guesses: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+    """The highest other peaks on lines through each run's best point, one coordinate at a time.
+
+    A frequency has more peaks than any set of guesses can cover.
+    """
+    lines = []
+    for j in np.flatnonzero(is_free)[:_MOST_SCANNED]:
+        axis, here = fitter.problem.layout.axes[j], best[:, j, None]
+        low, high = np.quantile(guesses[..., j], [0.1, 0.9], axis=1)[..., None]
+        margin = 2.0 if axis.logarithmic else 2 * np.abs(here)
+        low, high = np.minimum(low, here - margin), np.maximum(high, here + margin)
+        is_share = axis.ends_below and axis.ends_above
+        values = np.log(_SCAN / (1 - _SCAN)) + 0 * here if is_share else low + _SCAN * (high - low)
+        lines.append(np.where(np.arange(best.shape[1]) == j, values[..., None], best[:, None]))
+    points = np.stack(lines, axis=1)
+    logliks = _logliks(fitter, points)
+    inner = logliks[..., 1:-1]
+    is_peak = (inner > logliks[..., :-2]) & (inner > logliks[..., 2:])
+    is_own = ((points[:, :, :-2] <= best[:, None, None]) & (best[:, None, None] <= points[:, :, 2:])).all(axis=-1)
+    heights = np.where(is_peak & ~is_own, inner, -np.inf).reshape(len(best), -1)
+    order = np.argsort(-heights, axis=1, kind="stable")[:, :_PEAKS, None]
+    peaks = np.take_along_axis(points[:, :, 1:-1].reshape(*heights.shape, -1), order, axis=1)
+    return np.where(np.isfinite(np.take_along_axis(heights[..., None], order, axis=1)), peaks, np.nan)
+
+
+def _logliks(fitter: Fitter, points: np.ndarray) -> np.ndarray:
+    """`points` has the runs on its first axis and the coordinates on its last."""
+    shape = points.shape[:-1]
+    each = fitter[np.repeat(np.arange(len(points)), np.prod(shape[1:]))]
+    logliks = each.logliks(points.reshape(len(each.rows), -1)).reshape(shape)
+    return np.where(np.isfinite(logliks), logliks, -np.inf)
