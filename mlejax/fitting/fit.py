@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -24,13 +23,12 @@ from mlejax.modelling.layout import read_values
 from mlejax.modelling.model import Model
 from mlejax.replication.batches import Plan
 from mlejax.replication.fitter import Fitter
-from mlejax.replication.remedies import with_remedies
-from mlejax.replication.search import SAME_MAXIMUM, search
+from mlejax.replication.remedies import search_with_remedies
+from mlejax.replication.search import SAME_MAXIMUM
 from mlejax.solving.given import given_start
 from mlejax.solving.maximise import maximise
 from mlejax.solving.solution import Outcome, Solution, select
 from mlejax.solving.solve import choose_solver
-from mlejax.solving.starts import candidate_starts
 
 _ONE_AT_A_TIME = Plan(lanes=1, blocks=4)
 
@@ -71,9 +69,7 @@ def fit(
     fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver, np.zeros(1, int))
 
     sample = _sample(problem, response)
-    fitter, (solution, (first,), attempts) = with_remedies(
-        fitter, _plausible(problem, sample, given), partial(search, samples=sample, given=given[None])
-    )
+    fitter, (solution, (first,), attempts) = search_with_remedies(fitter, sample, given[None])
     if solution.outcome[0] == Outcome.BAD_START:
         raise explain_bad_start(model, bound, fitter, sample, given, first)
     inference = Inference(fitter, _keep_signs(fitter, solution, given), Quantities((), problem.layout))
@@ -118,15 +114,6 @@ def _sample(problem: Problem, response: np.ndarray) -> np.ndarray:
     """The numbers that starts are guessed from. A function with no data argument has closed over them."""
     closed_over = [np.asarray(x, float) for x in problem.density.constants if x.ndim == 1 and x.size > 1]
     return (response if response.size else next(iter(closed_over), np.array([-1.0, 1.0])))[None]
-
-
-def _plausible(problem: Problem, sample: np.ndarray, given: np.ndarray) -> np.ndarray:
-    is_missing = np.isnan(given)
-    return (
-        np.where(is_missing, candidate_starts(problem.layout, sample)[0, 0], given)
-        if is_missing.any()
-        else given
-    )
 
 
 def _keep_signs(fitter: Fitter, solution: Solution, given: np.ndarray) -> Solution:

@@ -17,7 +17,7 @@ from mlejax.replication.fitter import Fitter
 from mlejax.solving.hardening import at_level, harden
 from mlejax.solving.solution import Solution, select
 from mlejax.solving.spectra import diagonal, gap_of
-from mlejax.solving.surroundings import reach_of
+from mlejax.solving.surroundings import noise_at, reach_of
 
 _LEVELS = 10.0 ** -np.arange(1, 8)
 _LEAST_RESOLUTION = 1e-7
@@ -28,6 +28,7 @@ class HeldFit(NamedTuple):
     values: np.ndarray  # of the held quantities
     drop: np.ndarray  # in the log-likelihood. NaN if the fit failed, and inf if it broke a constraint
     arrived: np.ndarray  # False where the quantities cannot take such values, and came as near as they could
+    noise: np.ndarray  # the rounding error in the drop
 
 
 @dataclass(frozen=True)
@@ -108,13 +109,21 @@ class Holder:
         rest = np.sum(slack**2 * is_equality, axis=1, where=is_met) / levels[-1]
         gap = gap_of(self.fitter.softened(at_level(softness, levels[-1])).evaluate(found.free))
         rest -= np.where((gap > 0) & (gap < 10 * summit.resolution), gap, 0.0)  # what the brake held back
-        drop = self.summit.loglik - self.fitter.softened(None).evaluate(found.free).loglik + rest
+        hard = self.fitter.softened(None)
+        there = hard.evaluate(found.free)
+        drop = self.summit.loglik - there.loglik + rest
         drop = np.where(
             (is_met | is_held).all(axis=1),
             np.where(reached < np.where(arrived, 2e-7, 2e-3), drop, np.nan),
             np.inf,
         )
-        return HeldFit(found.free, np.take_along_axis(margins, self.targets, axis=1), drop, arrived)
+        return HeldFit(
+            found.free,
+            np.take_along_axis(margins, self.targets, axis=1),
+            drop,
+            arrived,
+            noise_at(hard, there),
+        )
 
 
 def _working_covariance(summit: Solution, reach: np.ndarray) -> np.ndarray:

@@ -64,6 +64,7 @@ class Inference:
         return amend(found, self.solution.outcome == Outcome.RUNAWAY, in_the_limit)
 
     def _estimate(self, solution: Solution) -> Estimates:
+        solution = solution.essentials()
         return over_items(estimate, (), self.fitter.plan, (self.fitter.problem, self.quantities), solution)
 
     def holder(self, rows: np.ndarray, targets: np.ndarray, rounding: bool = False) -> Holder:
@@ -128,7 +129,7 @@ class Inference:
     def _search(self, z: float, tasks: Task) -> Limits:
         """As with fits, the slow searches are cut short and run again together."""
         fitter = self.fitter
-        solution = Solution(*self.solution[:8])
+        solution = self.solution.essentials()._replace(doubt=None)
         padded = select(solution, np.arange(len(fitter.responses)) % len(solution.outcome))
         shared = (fitter.problem, self.quantities, fitter.responses, jax.device_put(padded), np.float64(z))
         limits = Limits(np.full(len(tasks.row), np.nan), np.full(len(tasks.row), Ending.UNFINISHED))
@@ -147,7 +148,9 @@ class Inference:
             fitter = self.fitter[rows[some]]
             there = fitter.evaluate(points[some])
             is_real = there.loglik - self.solution.loglik[rows[some]] > 100 * noise_at(fitter, there)
-            travel = np.abs(there.free - self.solution.free[rows[some]]) * fitter.problem.layout.is_logarithmic
+            travel = (
+                np.abs(there.free - self.solution.free[rows[some]]) * fitter.problem.layout.is_logarithmic
+            )
             is_real &= (travel < 12).all(axis=1)  # further out, even the noise may have been rounded away
             return np.where(is_real, Ending.BETTER_MAXIMUM, Ending.FAILED)
 

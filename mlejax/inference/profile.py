@@ -57,4 +57,6 @@ def profile_limit(
 
     found = unlink(side * progress.aim, lower, upper, jnp)
     value = jnp.where(progress.ending == Ending.RANGE_END, range_end, found)
-    return Limits(jnp.where(progress.ending < Ending.FAILED, value, jnp.nan), progress.ending), progress.last.free
+    return Limits(
+        jnp.where(progress.ending < Ending.FAILED, value, jnp.nan), progress.ending
+    ), progress.last.free

@@ -29,6 +29,7 @@ class Walk(NamedTuple):
     trend: np.ndarray  # of the linear coordinates with distance, while the profile is flat
     rise: np.ndarray  # in the drop, over the last move outwards
     levelling: np.ndarray  # the evidence, from moves in a row at which that was small and shrinking
+    noise: np.ndarray  # at the last point
     misses: np.ndarray
     ending: np.ndarray
 
@@ -49,14 +50,18 @@ def along_rays(holder: Holder, directions: np.ndarray, z: float, is_linked: np.n
     ending = np.where(np.isfinite(origin + directions).all(axis=1), Ending.UNFINISHED, Ending.FAILED)
     ending = np.where((directions == 0).all(axis=1), Ending.OWN_END, ending)
     free, is_linear = holder.summit.free, ~holder.fitter.problem.layout.is_logarithmic
-    walk = Walk(np.minimum(z, longest), start, start, unknown, free, 0 * free, zero, zero, zero, ending)
+    walk = Walk(
+        np.minimum(z, longest), start, start, unknown, free, 0 * free, zero, zero, zero + np.inf, zero, ending
+    )
     values = holder.centre.copy()
     for _ in range(_MOST_POINTS):
         if not len(left := np.flatnonzero(walk.ending == Ending.UNFINISHED)):
             break
         going = select(walk, left)
         aims = unlink(origin[left] + going.aim[:, None] * directions[left], *ends[:, left])
-        fit = holder[left].fit(aims, going.free + is_linear * going.trend * (going.aim - going.inside.distance)[:, None])
+        fit = holder[left].fit(
+            aims, going.free + is_linear * going.trend * (going.aim - going.inside.distance)[:, None]
+        )
         going = _take_stock(going, fit, z, longest[left], holder.summit.resolution[left])
         crossing = unlink(origin[left] + going.aim[:, None] * directions[left], *ends[:, left])
         values[left] = np.where((going.ending == Ending.CROSSED)[:, None], crossing, fit.values)
@@ -82,16 +87,18 @@ def _take_stock(walk: Walk, fit: HeldFit, z: float, longest: np.ndarray, resolut
     fallback = np.where(is_open, furthest, (inside.distance + outside.distance) / 2)
     aim = np.where(is_sound, np.minimum(secant, furthest), fallback)
 
-    noise = 1e-7 + 10 * resolution
+    noise = 1e-7 + 10 * resolution + fit.noise
     rise = np.abs(here.root**2 - walk.inside.root**2) / 2
     is_level = (rise < 0.05 * (z**2 / 2 - fit.drop)) & (rise < 0.6 * walk.rise + 30 * noise)
-    # A profile that has only ever been flat may be on a ridge, and must be followed much further.
-    evidence = np.where((fit.drop > 1e-3) | (walk.rise > 100 * noise), 4, 1)
+    # A profile that has only ever been flat may be on a ridge, and must be followed much further, as long
+    # as rounding allows.
+    is_fading = (fit.noise > 1e-6) & (fit.noise > 5 * walk.noise)
+    evidence = np.where((fit.drop > 1e-3) | (walk.rise > 100 * noise) | is_fading, 4, 1)
     levelling = np.where(is_open & is_level & (aim == furthest), walk.levelling + evidence, 0)
-    is_near = np.abs(here.root - z) < np.maximum(1e-6, noise)
+    is_near = np.abs(here.root - z) < np.clip(noise, 1e-6, 1e-2)
     is_pinched = outside.distance - inside.distance < 1e-8 * inside.distance
     cases = {
-        Ending.BETTER_MAXIMUM: fit.drop < -1e-3 - noise,
+        Ending.BETTER_MAXIMUM: fit.drop < -1e-3 - 10 * noise,
         Ending.OWN_END: (is_inside & ~fit.arrived) | (is_pinched & is_inside & np.isinf(outside.root)),
         Ending.CROSSED: is_near | (is_pinched & np.isfinite(outside.root)),
         Ending.RANGE_END: levelling >= 8,
@@ -100,8 +107,10 @@ def _take_stock(walk: Walk, fit: HeldFit, z: float, longest: np.ndarray, resolut
     aim = np.where(is_near & ~is_sound, here.distance, aim)
     free = np.where(is_inside[:, None], fit.free, walk.free)
     is_flat = is_open & (fit.drop < 1e-3) & (walk.inside.distance > 0)
-    trend = is_flat[:, None] * np.nan_to_num((free - walk.free) / (here.distance - walk.inside.distance)[:, None])
-    onward = Walk(aim, here, inside, outside, free, trend, rise, levelling, walk.misses, ending)
+    trend = is_flat[:, None] * np.nan_to_num(
+        (free - walk.free) / (here.distance - walk.inside.distance)[:, None]
+    )
+    onward = Walk(aim, here, inside, outside, free, trend, rise, levelling, fit.noise, walk.misses, ending)
 
     retreat = walk._replace(
         aim=(3 * walk.inside.distance + walk.aim) / 4,

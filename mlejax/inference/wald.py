@@ -57,8 +57,9 @@ def _linearise(problem: Problem, quantities: Quantities, solution: Solution) -> 
     is_derived = np.arange(len(value)) >= len(quantities.layout.names)
     leans_on_an_end = is_derived & ((jacobian != 0) & pinned).any(axis=1)
     jacobian = jnp.where(pinned, 0.0, jacobian)
-    is_in_doubt = _variances(jacobian, solution.doubt) > 0.01 * _variances(jacobian, solution.cov)
-    has_error = solution.is_summit & ~is_at_its_end & ~leans_on_an_end & ~is_in_doubt
+    has_error = solution.is_summit & ~is_at_its_end & ~leans_on_an_end
+    if solution.doubt is not None:
+        has_error &= _variances(jacobian, solution.doubt) <= 0.01 * _variances(jacobian, solution.cov)
     return value, jnp.where(has_error[:, None], jacobian, jnp.nan)
 
 

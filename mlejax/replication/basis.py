@@ -57,7 +57,9 @@ def _information(fitter: Fitter, point: np.ndarray) -> np.ndarray:
     here = fitter.evaluate(points)
     if np.isfinite(here.loglik[0]) and len(fitter.problem.is_wall) and not here.curvature[0, linear].any():
         with np.errstate(all="ignore"):
-            softness = fitter.gauge(points, 1e3 * reach_of(fitter, here) * ~fitter.problem.layout.is_logarithmic)[0]
+            softness = fitter.gauge(
+                points, 1e3 * reach_of(fitter, here) * ~fitter.problem.layout.is_logarithmic
+            )[0]
         here = fitter.softened(softness._replace(constraints=0 * softness.constraints)).evaluate(points)
     return here.information[0][np.ix_(linear, linear)]
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from mlejax.replication.fitter import Fitter
-from mlejax.solving.spectra import irregular
+from mlejax.solving.solution import Solution
+from mlejax.solving.spectra import diagonal, irregular, root_diagonal
 from mlejax.solving.starts import candidate_starts
 
 _JOLTS = np.array([0.01, 0.03, 0.1, 0.1, 0.3, 0.3, 1.0, 1.0])
@@ -17,6 +18,8 @@ _PEAKS = 12
 def guessed(fitter: Fitter, samples: Any, given: np.ndarray) -> np.ndarray:
     """Each run's guesses from the most likely down, with repeats and impossible ones last.
 
+    The likeliest are often alike, so two that are less so come third and fourth.
+
     `samples` has a row for each of the fitter's responses, and `given` NaN for what is to be guessed.
     """
     candidates = candidate_starts(fitter.problem.layout, np.asarray(samples)[fitter.rows])
@@ -27,6 +30,10 @@ def guessed(fitter: Fitter, samples: Any, given: np.ndarray) -> np.ndarray:
     is_useless = np.isinf(ordered)
     is_useless[:, 1:] |= ordered[:, 1:] == ordered[:, :-1]
     order = np.take_along_axis(order, np.argsort(is_useless, axis=1, kind="stable"), axis=1)
+    ranks = np.tile(np.arange(order.shape[1]), (len(order), 1))
+    usable = (~is_useless).sum(axis=1, keepdims=True)
+    is_promoted = (ranks < 2) | (ranks == usable // 6) | (ranks == 2 * usable // 5)
+    order = np.take_along_axis(order, np.argsort(~is_promoted, axis=1, kind="stable"), axis=1)
     return np.take_along_axis(candidates, order[..., None], axis=1)
 
 
@@ -55,11 +62,25 @@ def scanned(fitter: Fitter, best: np.ndarray, guesses: np.ndarray, is_free: np.n
     logliks = _logliks(fitter, points)
     inner = logliks[..., 1:-1]
     is_peak = (inner > logliks[..., :-2]) & (inner > logliks[..., 2:])
-    is_own = ((points[:, :, :-2] <= best[:, None, None]) & (best[:, None, None] <= points[:, :, 2:])).all(axis=-1)
+    is_own = ((points[:, :, :-2] <= best[:, None, None]) & (best[:, None, None] <= points[:, :, 2:])).all(
+        axis=-1
+    )
     heights = np.where(is_peak & ~is_own, inner, -np.inf).reshape(len(best), -1)
     order = np.argsort(-heights, axis=1, kind="stable")[:, :_PEAKS, None]
     peaks = np.take_along_axis(points[:, :, 1:-1].reshape(*heights.shape, -1), order, axis=1)
     return np.where(np.isfinite(np.take_along_axis(heights[..., None], order, axis=1)), peaks, np.nan)
+
+
+def is_shallow(fitter: Fitter, peak: Solution) -> np.ndarray:
+    """Whether some linear coordinate can move 10 errors at little cost, where a parabola would lose 50.
+
+    A peak that barely rises from a plain may well have others beside it.
+    """
+    linear = fitter.problem.layout.linear[:_MOST_SCANNED]
+    if not len(linear):
+        return np.zeros(len(peak.free), bool)
+    steps = 10 * diagonal(1 / root_diagonal(peak.information))[:, linear]
+    return _logliks(fitter, peak.free[:, None] + np.hstack([steps, -steps])).max(axis=1) > peak.loglik - 15
 
 
 def _logliks(fitter: Fitter, points: np.ndarray) -> np.ndarray:

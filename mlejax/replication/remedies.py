@@ -1,31 +1,40 @@
 """Restating a problem whose arithmetic, and not its likelihood, is what went wrong."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mlejax.likelihood.differentiation import Method
 from mlejax.replication.basis import MOST_INFLATION, decorrelated, for_its_design
 from mlejax.replication.fitter import Fitter
-from mlejax.replication.search import Search
+from mlejax.replication.search import Search, search
+from mlejax.solving.maximise import set_out
 from mlejax.solving.solution import Outcome, Solution
 from mlejax.solving.spectra import root_diagonal
+from mlejax.solving.starts import candidate_starts
 from mlejax.solving.surroundings import noise_at
 
 _MOST_FORWARD_PARAMETERS = 50  # the cost grows with the square
 
 
-def with_remedies(
-    fitter: Fitter, start: np.ndarray, fit: Callable[[Fitter], Search]
-) -> tuple[Fitter, Search]:
-    """The fitter that does best on these runs, and what it found. `start` is any plausible point."""
-    fitter = for_its_design(fitter, start)
-    found = fit(fitter)
+def search_with_remedies(fitter: Fitter, samples: Any, given: np.ndarray) -> tuple[Fitter, Search]:
+    """The fitter that does best on these runs, and what `search` finds with it."""
+    is_missing = np.isnan(given)
+    easy = None if is_missing.any() else set_out(fitter, given)
+    if easy and easy.is_regular.all():
+        found = Search(easy, given, [easy])
+    else:
+        guess = candidate_starts(fitter.problem.layout, np.asarray(samples)[fitter.rows[:1]])[0, 0]
+        fitter = for_its_design(fitter, np.where(is_missing[0], guess, given[0]))
+        found = search(fitter, samples, given)
+
     for remedy in (_forward_mode, _differences, _new_basis):
         with np.errstate(all="ignore"):
             remedied = remedy(fitter, found)
-        if remedied is not None and _is_no_worse((attempt := fit(remedied)).best, found.best):
+        if remedied is not None and _is_no_worse(
+            (attempt := search(remedied, samples, given)).best, found.best
+        ):
             fitter, found = remedied, attempt
     return fitter, found
 

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlejax.likelihood.switches import has_thresholds
-from mlejax.replication.candidates import guessed, jolted, scanned
+from mlejax.replication.candidates import guessed, is_shallow, jolted, scanned
 from mlejax.replication.fitter import Fitter
-from mlejax.solving.maximise import maximise
+from mlejax.solving.maximise import maximise, see_through, set_out
 from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite, select
 
 SAME_MAXIMUM = 1e-6  # log-likelihoods closer than this belong to one maximum
 _FIRST, _SECOND = 4, 24  # runs after each round
 _SECOND_IF_LARGE, _LARGE = 8, 2000  # numbers in the density's largest array
 _MOST_SCANS = 3
+_CLOSE = 5.0  # a lower maximum this near in log-likelihood hints at more, and at a higher one
 _NO_HEIGHT = -1e300
 
 
@@ -58,12 +59,13 @@ def _from_guesses(fitter: Fitter, guesses: np.ndarray, is_free: np.ndarray) -> S
     problem, contest = fitter.problem, Contest(fitter)
     agrees, has_rival = contest.enter(np.ones(len(guesses), bool), guesses[:, :_FIRST])
     has_rival |= has_thresholds(problem.density, problem.layout)
-    is_plain = agrees & (contest.best.solution.outcome == Outcome.INTERIOR)
+    leader = contest.best.solution
+    is_plain = agrees & (leader.outcome == Outcome.INTERIOR) & ~is_shallow(fitter, leader)
     is_large = max(np.prod(slot.shape) for slot in problem.density.graph.types) > _LARGE
 
     second = _SECOND_IF_LARGE if is_large else _SECOND
-    has_rival |= contest.enter(has_rival | ~is_plain, guesses[:, _FIRST:second])[1]
-    is_rugged = has_rival | ~contest.best.solution.is_summit
+    agrees_again, has_another = contest.enter(has_rival | ~is_plain, guesses[:, _FIRST:second])
+    is_rugged = has_rival | has_another | ~(agrees | agrees_again)
     contest.enter(is_rugged, guesses[:, second:])
     for _ in range(_MOST_SCANS):
         before = contest.best
@@ -93,14 +95,14 @@ class Contest:
     def enter(self, which: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Tries each run's starts, if it is one of `which`.
 
-        Says for each whether two of them reached the best summit, and whether any reached a lower one.
+        Says for each whether the best summit has now been reached twice, and whether any reached a close rival.
         """
         agrees, has_rival = np.zeros((2, len(which)), bool)
         runs, tries = np.flatnonzero(which), starts.shape[1]
         if not len(runs):
             return agrees, has_rival
         starts = starts[runs].reshape(len(runs) * tries, -1)
-        entries = _entry(self.fitter, maximise(self.fitter[np.repeat(runs, tries)], starts), starts)
+        entries = _entry(self.fitter, self._maximise(runs, tries, starts), starts)
         self.attempts.append(entries.solution)
 
         merit, resolution, is_summit = (
@@ -110,13 +112,30 @@ class Contest:
         first_best = (merit >= merit.max(axis=1, keepdims=True) - SAME_MAXIMUM).argmax(axis=1)
         winners = select(entries, np.arange(len(runs)) * tries + first_best)
         if self.best is None:
-            self.best = winners
-        elif (wins := winners.merit > self.best.merit[runs] + SAME_MAXIMUM).any():
+            self.best, was_level = winners, np.zeros(len(runs), bool)
+        else:
+            wins = winners.merit > self.best.merit[runs] + SAME_MAXIMUM
+            was_level = self.best.solution.is_summit[runs] & (winners.merit < self.best.merit[runs] + 1e-3)
             self.best = overwrite(self.best, runs[wins], select(winners, wins))
 
-        is_level = merit >= (self.best.merit[runs] - 1e-3)[:, None] - resolution
-        agrees[runs], has_rival[runs] = (is_summit & is_level).sum(axis=1) > 1, (is_summit & ~is_level).any(axis=1)
+        shortfall = self.best.merit[runs, None] - merit - resolution
+        close = np.where(self.best.solution.outcome[runs, None] == Outcome.INTERIOR, _CLOSE, np.inf)
+        agrees[runs] = (is_summit & (shortfall <= 1e-3)).sum(axis=1) + was_level > 1
+        has_rival[runs] = (is_summit & (shortfall > 1e-3) & (shortfall < close)).any(axis=1)
         return agrees, has_rival
+
+    def _maximise(self, runs: np.ndarray, tries: int, starts: np.ndarray) -> Solution:
+        """A climb that failed below a known summit is not worth a diagnosis, unless a kink held it back."""
+        fitter = self.fitter[np.repeat(runs, tries)]
+        stops = set_out(fitter, starts)
+        bar = np.where(stops.is_regular, stops.loglik + 1e-3, -np.inf).reshape(-1, tries).max(axis=1)
+        is_kinked = has_thresholds(fitter.problem.density, fitter.problem.layout)
+        if self.best is not None:
+            known = select(self.best.solution, runs)
+            bar = np.maximum(bar, np.where(known.is_summit, known.loglik + known.resolution + 1e-3, -np.inf))
+            is_kinked |= known.is_summit & known.blamed.any(axis=1)
+        is_promising = stops.loglik > np.repeat(bar - _CLOSE * is_kinked, tries)
+        return see_through(fitter, starts, stops, stops.has_failed & is_promising)
 
 
 def _entry(fitter: Fitter, solution: Solution, starts: np.ndarray) -> Entry:

@@ -13,14 +13,26 @@ _ITERATIONS_AMONG_SWITCHES = 100  # at a kink, Newton's method would zigzag for 
 
 
 def maximise(runs: Runs, starts: np.ndarray, trusted_iterations: int = 0) -> Solution:
-    """Only the fits that need a costlier method go on to it."""
+    stops = set_out(runs, starts, trusted_iterations)
+    return see_through(runs, starts, stops, stops.has_failed)
+
+
+def set_out(runs: Runs, starts: np.ndarray, trusted_iterations: int = 0) -> Solution:
+    """All that a regular fit needs."""
     with np.errstate(all="ignore"):
         if runs.problem.conditions.constraints:
             return _constrained(runs, starts)
-        has_switches = len(runs.problem.is_wall) > 0
-        maxiter = _ITERATIONS_AMONG_SWITCHES if has_switches else MOST_ITERATIONS
-        stops = climb(runs, starts, trusted_iterations, maxiter=maxiter)
-        return explain(runs, starts, stops, [_past_switches] * has_switches)
+        maxiter = _ITERATIONS_AMONG_SWITCHES if len(runs.problem.is_wall) else MOST_ITERATIONS
+        return climb(runs, starts, trusted_iterations, maxiter=maxiter)
+
+
+def see_through(runs: Runs, starts: np.ndarray, stops: Solution, which: np.ndarray) -> Solution:
+    """The costlier methods, for some of the runs that failed."""
+    if runs.problem.conditions.constraints:
+        return stops
+    first = [_past_switches] if len(runs.problem.is_wall) else []
+    with np.errstate(all="ignore"):
+        return amend(stops, which, lambda some: explain(runs[some], starts[some], select(stops, some), first))
 
 
 def _past_switches(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:

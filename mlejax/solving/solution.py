@@ -77,6 +77,10 @@ class Solution(NamedTuple):
         blanks = (np.zeros(self.cov.shape), np.zeros((count, size)), np.zeros((count, size), bool))
         return Solution(*self[:8], *blanks, np.zeros((count, margins), bool), np.zeros(count))
 
+    def essentials(self) -> "Solution":
+        """All that the kernels for intervals read, since the rest would take time to send."""
+        return Solution(*self[:8], self.doubt if self.doubt.any() else None)._replace(information=None)
+
     def judged(self, outcome: Any, where: Any = True) -> "Solution":
         return self._replace(outcome=np.where(where, outcome, self.outcome))
 

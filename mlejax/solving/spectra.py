@@ -1,5 +1,6 @@
 """Linear algebra for batches of information matrices that may be singular, in NumPy."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +64,7 @@ def times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return np.einsum("...ij,...j->...i", matrices, vectors)
 
 
+@lru_cache(maxsize=64)
 def irregular(*shape: int) -> np.ndarray:
     """Numbers near ±1, the same each time, for a direction that no symmetry of a model can hide."""
     random = np.random.default_rng(0)

@@ -1,5 +1,7 @@
 """Candidate starts, guessed from the domains and from the size and spread of the response."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from mlejax.modelling.layout import Layout
@@ -40,6 +42,7 @@ def candidate_starts(layout: Layout, samples: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(starts), starts, 0.1)
 
 
+@lru_cache(maxsize=64)
 def _design(layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """For each candidate and coordinate: its location rule, scale rule, fraction and factor on the scale."""
     random = np.random.default_rng(0)  # the same data must give the same fit

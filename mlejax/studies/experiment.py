@@ -8,9 +8,9 @@ from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.likelihood.problem import Problem
 from mlejax.replication.fitter import Fitter
-from mlejax.replication.remedies import with_remedies
+from mlejax.replication.remedies import search_with_remedies
 from mlejax.replication.replicates import Replicates
-from mlejax.replication.search import SAME_MAXIMUM, Search, search
+from mlejax.replication.search import SAME_MAXIMUM, search
 from mlejax.solving.given import given_start
 from mlejax.solving.solution import Outcome, Solution, amend, either
 
@@ -32,7 +32,9 @@ class Experiment:
         fitter, usable = self._draw(next(self.replicates.batches(min(count, _REHEARSAL))))
         if not usable.any():
             return self
-        fitter, _ = with_remedies(fitter[usable], self.truth, lambda remedied: self._from_truth(remedied, 0))
+        fitter, _ = search_with_remedies(
+            fitter[usable], fitter.responses, np.tile(self.truth, (usable.sum(), 1))
+        )
         return replace(self, problem=fitter.problem)
 
     def fit(self, indices: range, start: str) -> Inference:
@@ -40,7 +42,7 @@ class Experiment:
         fitter, usable = self._draw(indices)
 
         def fit_usable(some: np.ndarray | slice) -> Solution:
-            solution = self._from_truth(fitter[some]).best
+            solution = self._from_truth(fitter[some])
             if start == "truth":
                 return solution
             searched = self._search(fitter[some])
@@ -57,7 +59,7 @@ class Experiment:
         fitter, usable = self._draw(indices)
         if not usable.any():
             return 0
-        return int(np.sum(~_agree(self._from_truth(fitter[usable]).best, self._search(fitter[usable]))))
+        return int(np.sum(~_agree(self._from_truth(fitter[usable]), self._search(fitter[usable]))))
 
     def _draw(self, indices: range) -> tuple[Fitter, np.ndarray]:
         responses, usable = self.replicates.draw(indices)
@@ -65,10 +67,9 @@ class Experiment:
             self.problem, responses, self.replicates.plan, self.solver, np.arange(len(indices))
         ), usable
 
-    def _from_truth(self, fitter: Fitter, trusted_iterations: int = _FEW_ITERATIONS) -> Search:
-        return search(
-            fitter, fitter.responses, np.tile(self.truth, (len(fitter.rows), 1)), trusted_iterations
-        )
+    def _from_truth(self, fitter: Fitter) -> Solution:
+        starts = np.tile(self.truth, (len(fitter.rows), 1))
+        return search(fitter, fitter.responses, starts, _FEW_ITERATIONS).best
 
     def _search(self, fitter: Fitter) -> Solution:
         model, design, layout = self.replicates.model, self.replicates.design, fitter.problem.layout
