@@ -72,15 +72,17 @@ def scanned(fitter: Fitter, best: np.ndarray, guesses: np.ndarray, is_free: np.n
 
 
 def is_shallow(fitter: Fitter, peak: Solution) -> np.ndarray:
-    """Whether some linear coordinate can move 10 errors at little cost, where a parabola would lose 50.
+    """Whether the log-likelihood flattens out within 20 errors along some coordinate, as no concave one can.
 
-    A peak that barely rises from a plain may well have others beside it.
+    A peak that rises from a plain may well have others beside it. A log coordinate must show that on both
+    sides, since it is usual for one to level off towards an end.
     """
-    linear = fitter.problem.layout.linear[:_MOST_SCANNED]
-    if not len(linear):
-        return np.zeros(len(peak.free), bool)
-    steps = 10 * diagonal(1 / root_diagonal(peak.information))[:, linear]
-    return _logliks(fitter, peak.free[:, None] + np.hstack([steps, -steps])).max(axis=1) > peak.loglik - 15
+    steps = diagonal(10 / root_diagonal(peak.information))[:, None, None, :_MOST_SCANNED]
+    points = peak.free[:, None, None, None] + np.array([[1, -1], [2, -2]])[..., None, None] * steps
+    with np.errstate(invalid="ignore"):
+        near, far = np.moveaxis(peak.loglik[:, None, None, None] - _logliks(fitter, points), 1, 0)
+    is_flat, is_log = far < np.maximum(1.9 * near, 10), fitter.problem.layout.is_logarithmic[:_MOST_SCANNED]
+    return np.where(is_log, is_flat.all(axis=1), is_flat.any(axis=1)).any(axis=1)
 
 
 def _logliks(fitter: Fitter, points: np.ndarray) -> np.ndarray:

@@ -41,8 +41,15 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
         held = _entry(fitter, select(own, some), starts[some])
         guesses, contest = guessed(fitter[some], samples, np.nan * given[some]), Contest(fitter[some], held)
         others = np.hstack([guesses[:, :2], jolted(fitter, given[some]), guesses[:, 2:]])
-        agrees, has_rival = contest.enter(np.ones(len(some), bool), others[:, :_FIRST])
-        contest.enter(has_rival | ~agrees, others[:, _FIRST:_SECOND])
+        # A slope to infinity is costly to follow, so first see whether anything higher is in sight.
+        glances = np.concatenate(others[:, :_FIRST])
+        heights = (
+            fitter[np.repeat(some, _FIRST)].optimise(glances, maxiter=50, tol=1e-3, certify=False).loglik
+        )
+        is_beaten = heights.reshape(-1, _FIRST).max(axis=1) > held.solution.loglik + 1e-3
+        is_open = is_beaten | (held.solution.outcome != Outcome.RUNAWAY)
+        has_rival = contest.enter(is_open, others[:, :_FIRST])[1]
+        contest.enter(has_rival | ~contest.best.solution.is_summit, others[:, _FIRST:_SECOND])
         attempts.extend(contest.attempts)
         # A height that is real is not given up for a lower one. One that was rounding noise has a limit.
         found = contest.best.solution
@@ -55,18 +62,21 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
 
 
 def _from_guesses(fitter: Fitter, guesses: np.ndarray, is_free: np.ndarray) -> Search:
-    """One round is enough if it agrees on a regular maximum, and two unless they saw several."""
+    """One round is enough if it agrees on a clear peak, and two if they reach their best summit twice."""
     problem, contest = fitter.problem, Contest(fitter)
-    agrees, has_rival = contest.enter(np.ones(len(guesses), bool), guesses[:, :_FIRST])
-    has_rival |= has_thresholds(problem.density, problem.layout)
-    leader = contest.best.solution
-    is_plain = agrees & (leader.outcome == Outcome.INTERIOR) & ~is_shallow(fitter, leader)
-    is_large = max(np.prod(slot.shape) for slot in problem.density.graph.types) > _LARGE
+    agrees, is_rugged = contest.enter(np.ones(len(guesses), bool), guesses[:, :_FIRST])
+    is_jagged = has_thresholds(problem.density, problem.layout)
+    is_rugged |= is_jagged | is_shallow(fitter, contest.best.solution)
+    is_plain = agrees & ~is_rugged & (contest.best.solution.outcome == Outcome.INTERIOR)
 
-    second = _SECOND_IF_LARGE if is_large else _SECOND
-    agrees_again, has_another = contest.enter(has_rival | ~is_plain, guesses[:, _FIRST:second])
-    is_rugged = has_rival | has_another | ~(agrees | agrees_again)
-    contest.enter(is_rugged, guesses[:, second:])
+    is_large = max(np.prod(slot.shape) for slot in problem.density.graph.types) > _LARGE
+    second, first_merit = _SECOND_IF_LARGE if is_large else _SECOND, contest.best.merit
+    agrees_again, has_rival = contest.enter(~is_plain, guesses[:, _FIRST:second])
+    agrees = agrees_again | (agrees & (contest.best.merit < first_merit + 1e-3))
+    is_rugged |= has_rival
+    is_doubtful = ~agrees | (is_rugged & (contest.best.solution.outcome != Outcome.INTERIOR))
+    is_rugged |= contest.enter(is_jagged | is_doubtful, guesses[:, second:])[1]
+
     for _ in range(_MOST_SCANS):
         before = contest.best
         is_rugged &= before.solution.is_summit
@@ -120,7 +130,13 @@ class Contest:
 
         shortfall = self.best.merit[runs, None] - merit - resolution
         close = np.where(self.best.solution.outcome[runs, None] == Outcome.INTERIOR, _CLOSE, np.inf)
-        agrees[runs] = (is_summit & (shortfall <= 1e-3)).sum(axis=1) + was_level > 1
+        is_there = np.abs(
+            entries.solution.loglik.reshape(merit.shape) - self.best.solution.loglik[runs, None]
+        )
+        agrees[runs] = (is_there <= 1e-3 + self.best.solution.resolution[runs, None]).sum(
+            axis=1
+        ) + was_level > 1
+        agrees[runs] &= self.best.solution.is_summit[runs]
         has_rival[runs] = (is_summit & (shortfall > 1e-3) & (shortfall < close)).any(axis=1)
         return agrees, has_rival
 

@@ -137,7 +137,9 @@ class TrustRegionNewton(IterativeSolver):
         is_settled |= jnp.logical_not(self.certify)
         is_close = (error <= self.tol) | (idle >= _PATIENCE)
         converged = definite & is_close & is_settled & accepted & ~returning.any()
-        stuck = ~accepted & ~(gain > 1e-18)
+        # A peak that is already narrower than the spacing of floats, and still narrowing, is an infinite one.
+        is_needle = jnp.any((scale > 1.2 * state.scale) & (scale * _EPS * jnp.abs(params) > 0.3))
+        stuck = (~accepted & ~(gain > 1e-18)) | (is_needle & (state.iter_num > 8))
         state = NewtonState(
             state.iter_num + 1,
             error,
