@@ -1,10 +1,13 @@
-"""Models and data that several test files share."""
+"""Models, data and helpers that several test files share."""
 
 from pathlib import Path
 
 import jax.numpy as jnp
 import pandas as pd
+import pytest
 from jax.scipy import stats
+from scipy import optimize
+from scipy.stats import chi2
 
 import mlejax as ml
 
@@ -41,3 +44,23 @@ BERNOULLI = ml.Model(lambda y, p: stats.bernoulli.logpmf(y, p), {"p": ml.unit()}
 POISSON = ml.Model(
     lambda k, mean: stats.poisson.logpmf(k, mean), {"mean": ml.positive()}, support=ml.integers()
 )
+
+
+def profile_limits(loglik, top, brackets, nuisance, level=0.95):
+    """Where the log-likelihood, maximised over one nuisance parameter in its bounds, meets the cut-off."""
+
+    def excess(value):
+        best = optimize.minimize_scalar(
+            lambda other: -loglik(value, other), bounds=nuisance, options={"xatol": 1e-11}
+        )
+        return 2 * (top + best.fun) - chi2.ppf(level, 1)
+
+    return [optimize.brentq(excess, *bracket, xtol=1e-12) for bracket in brackets]
+
+
+def doubtful_fit(message, *arguments, **options):
+    """A fit that must give exactly one warning, which matches `message`."""
+    with pytest.warns(ml.FitWarning, match=message) as caught:
+        fit = ml.fit(*arguments, **options)
+    assert len(caught) == 1
+    return fit

@@ -119,7 +119,7 @@ def with_if(x, mu):
         (lambda x, mu: normal(x, mu * jnp.ones(4), 1.0), r"(?s)shapes.*x \(6,\)"),
         (lambda x, mu: None, "return statement"),
         (lambda x, mu: normal(x.astype(jnp.float32), mu, 1.0), "float32"),
-        (lambda x, mu: lax.map(lambda t: stats.gamma.logsf(t, mu**2 + 1), x), "cannot differentiate"),
+        (lambda x, mu: lax.map(lambda t: stats.beta.logsf(1 / t, mu**2 + 1, 2), x), "cannot differentiate"),
         (lambda x, mu: jnp.log(-(mu**2) - x), "No start with a finite log-likelihood"),
     ],
 )

@@ -191,7 +191,10 @@ def test_separated_samples_are_counted_and_not_redrawn():
     study = ml.coverage(model, {"beta": [0, 1]}, data={"X": X}, replicates=10_000, seed=1)
     p = np.array([0.5, 1 / (1 + np.exp(-1))])
     assert_shares(study, "beta[1]", "wald", failed=1 - np.prod(1 - p**4 - (1 - p) ** 4))
-    assert set(study.failures().cause) == {"not_converged"}
+    assert set(study.failures().cause) == {"no_finite_mle"}
+    statuses = study.statuses().iloc[0]
+    assert statuses.no_finite_mle == round(10_000 * row_of(study, "beta[1]", "wald").failed)
+    assert statuses.ok + statuses.no_finite_mle == 10_000
 
 
 def test_draws_that_round_onto_an_end_are_counted():

@@ -28,8 +28,8 @@ def test_the_printed_summary():
 def test_a_doubtful_fit_prints_its_warning():
     with pytest.warns(ml.FitWarning):
         text = str(ml.fit(NORMAL, np.full(6, 3.0)))
-    assert "Status: not_converged" in text
-    assert "No maximum was found" in text
+    assert "Status: no_finite_mle" in text
+    assert "grows without bound as sigma runs" in " ".join(text.split())
 
 
 @pytest.mark.parametrize(

@@ -212,40 +212,6 @@ def test_an_empty_category_is_a_boundary_of_the_simplex():
     np.testing.assert_allclose(fit.se["p"], [np.sqrt(0.024), np.nan, np.sqrt(0.024)], rtol=1e-6)
 
 
-SEPARATED = {"X": np.column_stack([np.ones(9), np.arange(9) >= 5]), "y": np.arange(9) >= 3}
-IRREGULAR = {
-    "separation": (logistic, SEPARATED, {"beta": ml.real(2)}, r"beta\[1\]"),
-    "ridge": (lambda x, a, b: normal(x, a + b, 1.0), SIX, {"a": ml.real(), "b": ml.real()}, "a and b"),
-    "curved ridge": (
-        lambda x, a, b: normal(x, a * b, 1.0),
-        SIX,
-        {"a": ml.positive(), "b": ml.positive()},
-        "a and b",
-    ),
-    "unused": (lambda x, a, b: normal(x, a, 1.0), SIX, {"a": ml.real(), "b": ml.positive()}, "in b,"),
-    "spike": (normal, [3.0, 3.0], NORMAL.params, "sigma"),
-    "kink": (
-        lambda x, m, s: jstats.laplace.logpdf(x, m, s),
-        [1, 2, 4, 7, 11],
-        {"m": ml.real(), "s": ml.positive()},
-        "m",
-    ),
-    "support": (lambda x, t: jstats.uniform.logpdf(x, 0, t), SIX, {"t": ml.positive()}, "in t,"),
-    "negated": (lambda x, mu: -normal(x, mu, 1.0), SIX, {"mu": ml.real()}, "not its negative"),
-}
-
-
-@pytest.mark.parametrize("name", IRREGULAR)
-def test_a_fit_with_no_regular_maximum_is_never_ok(name):
-    logpdf, data, params, message = IRREGULAR[name]
-    with pytest.warns(ml.FitWarning, match=message):
-        fit = ml.fit(ml.Model(logpdf, params), data)
-    assert fit.status == "not_converged"
-    assert np.isnan(fit.to_frame().se).all()
-    with pytest.raises(ml.ModelError, match="no maximum"):
-        fit.coverage()
-
-
 def test_models_and_fits_cannot_be_changed():
     x = SIX.copy()
     fit = ml.fit(NORMAL, x)
@@ -257,40 +223,6 @@ def test_models_and_fits_cannot_be_changed():
         NORMAL.params["mu"] = ml.unit()
     with pytest.raises(ValueError, match="read-only"):
         fit.cov[0, 0] = 1
-
-
-def test_a_peak_in_rounding_noise_is_never_ok():
-    """These data have lighter tails than any member, so k and df run out to where log-gammas cancel."""
-    beta_binomial = ml.Model(
-        lambda y, m, k: jstats.betabinom.logpmf(y, 10, m * k, (1 - m) * k),
-        {"m": ml.unit(), "k": ml.positive()},
-    )
-    student = ml.Model(
-        lambda x, s, df: jstats.t.logpdf(x, df, 0, s), {"s": ml.positive(), "df": ml.positive()}
-    )
-    for seed in range(20):
-        random = np.random.default_rng(seed)
-        for model, data in [(beta_binomial, random.integers(2, 6, 40)), (student, random.uniform(-1, 1, 50))]:
-            with pytest.warns(ml.FitWarning):
-                assert ml.fit(model, data).status == "not_converged"
-
-
-def test_a_wrong_hessian_is_never_ok():
-    def logpdf(x, mu):
-        return -(x - mu) * (x - jax.lax.stop_gradient(mu)) - (x - mu) ** 2 / 20
-
-    with pytest.warns(ml.FitWarning):
-        assert ml.fit(logpdf, SIX, start={"mu": 5}).status == "not_converged"
-
-
-def test_a_lower_regular_maximum_is_not_preferred_to_a_higher_kink():
-    z = np.linspace(0, 10, 30)
-    y = 1 + np.maximum(z - 6, 0) + np.random.default_rng(16).normal(size=30)
-    params = {"a": ml.real(), "b": ml.real(), "knot": ml.interval(0, 10), "s": ml.positive()}
-    with pytest.warns(ml.FitWarning, match="kink"):
-        fit = ml.fit(lambda a, b, knot, s: normal(y, a + b * jnp.maximum(z - knot, 0), s), params=params)
-    squares = [np.linalg.lstsq(np.column_stack([z**0, np.maximum(z - knot, 0)]), y)[1][0] for knot in z[:-1]]
-    assert fit.params["knot"] == pytest.approx(z[np.argmin(squares)], abs=1e-3)
 
 
 def test_a_fixed_parameter_is_not_differentiated():

@@ -5,7 +5,7 @@ import warnings
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from examples import GEYSER, NORMAL, load, normal
+from examples import GEYSER, NORMAL, load, normal, profile_limits
 from jax.lax import while_loop
 from jax.scipy import special as jspecial
 from jax.scipy import stats as jstats
@@ -14,18 +14,6 @@ from scipy import optimize, stats
 import mlejax as ml
 
 X = np.array([2.0, 4, 4, 5, 7, 8])
-
-
-def brute_force(loglik, fit, brackets, nuisance, level=0.95):
-    """Where the log-likelihood, maximised over one nuisance parameter in its bounds, meets the cut-off."""
-
-    def excess(value):
-        best = optimize.minimize_scalar(
-            lambda other: -loglik(value, other), bounds=nuisance, options={"xatol": 1e-11}
-        )
-        return 2 * (fit.loglik + best.fun) - stats.chi2.ppf(level, 1)
-
-    return [optimize.brentq(excess, *bracket, xtol=1e-12) for bracket in brackets]
 
 
 @pytest.mark.parametrize("level", [0.01, 0.5, 0.95, 0.999999])
@@ -52,8 +40,8 @@ def test_a_derived_quantity_of_two_parameters():
     fit = ml.fit(NORMAL, X)
     variation = fit.derive(lambda p: p["sigma"] / p["mu"])
     assert (variation.value, variation.se) == pytest.approx((0.4, 0.4 * np.sqrt((0.5 + 0.16) / 6)))
-    expected = brute_force(
-        lambda c, mu: stats.norm.logpdf(X, mu, c * mu).sum(), fit, [(0.05, 0.4), (0.4, 5)], (0.5, 20)
+    expected = profile_limits(
+        lambda c, mu: stats.norm.logpdf(X, mu, c * mu).sum(), fit.loglik, [(0.05, 0.4), (0.4, 5)], (0.5, 20)
     )
     np.testing.assert_allclose(variation.confint(), expected, rtol=1e-6)
 
@@ -83,8 +71,11 @@ def test_an_unbounded_profile_is_shown_as_infinite():
         lambda x, scale, df: jstats.t.logpdf(x, df, 0, scale), {"scale": ml.positive(), "df": ml.positive()}
     )
     fit = ml.fit(model, x)
-    (lower,) = brute_force(
-        lambda df, scale: stats.t.logpdf(x, df, 0, scale).sum(), fit, [(0.5, fit.params["df"])], (0.1, 5)
+    (lower,) = profile_limits(
+        lambda df, scale: stats.t.logpdf(x, df, 0, scale).sum(),
+        fit.loglik,
+        [(0.5, fit.params["df"])],
+        (0.1, 5),
     )
     intervals = fit.confint()
     np.testing.assert_allclose(intervals["df"], [lower, np.inf], rtol=1e-6)
@@ -105,9 +96,9 @@ def test_profiles_near_and_on_a_boundary(known):
 
     intervals = fit.confint()
     np.testing.assert_allclose(
-        intervals["mu"], brute_force(loglik, fit, [(-5, 5), (5, 15)], (0, 100)), rtol=1e-6
+        intervals["mu"], profile_limits(loglik, fit.loglik, [(-5, 5), (5, 15)], (0, 100)), rtol=1e-6
     )
-    expected = [0, *brute_force(lambda v, mu: loglik(mu, v), fit, [(2, 100)], (0, 10))]
+    expected = [0, *profile_limits(lambda v, mu: loglik(mu, v), fit.loglik, [(2, 100)], (0, 10))]
     np.testing.assert_allclose(intervals["v"], expected, rtol=1e-6)
     np.testing.assert_allclose(fit.derive(lambda p: 3 + p["v"]).confint(), 3 + np.array(expected), rtol=1e-6)
 
@@ -154,8 +145,8 @@ def test_quantities_that_span_many_powers_of_ten():
         np.log(fit.derive(lambda p: jnp.exp(30 * p["mu"])).confint()), 30 * fit.confint()["mu"], rtol=1e-6
     )
     tail = fit.derive(lambda p: jstats.norm.cdf((p["mu"] - 25) / p["sigma"])).confint()
-    expected = brute_force(
-        lambda z, s: stats.norm.logpdf(X, 25 + z * s, s).sum(), fit, [(-30, -10), (-10, -1)], (0.3, 40)
+    expected = profile_limits(
+        lambda z, s: stats.norm.logpdf(X, 25 + z * s, s).sum(), fit.loglik, [(-30, -10), (-10, -1)], (0.3, 40)
     )
     np.testing.assert_allclose(stats.norm.ppf(tail), expected, rtol=1e-6)
 
@@ -191,7 +182,7 @@ def test_a_derived_profile_can_leave_the_boundary(seed):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The maximum is on the boundary")
         fit = ml.fit(logpdf, y, params={"zero": ml.unit(), "rate": ml.positive()})
-    expected = brute_force(loglik, fit, [(0.3, y.mean()), (y.mean(), 4)], (0, 0.9))
+    expected = profile_limits(loglik, fit.loglik, [(0.3, y.mean()), (y.mean(), 4)], (0, 0.9))
     np.testing.assert_allclose(
         fit.derive(lambda p: p["rate"] * (1 - p["zero"])).confint(), expected, rtol=1e-4
     )

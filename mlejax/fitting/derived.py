@@ -58,3 +58,8 @@ class Derived(Printable):
 
     def _report(self) -> Report:
         return self._table.report(["Derived quantity, by the delta method"], self._messages)
+
+
+def name_of(function: object) -> str:
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() else "derived"

@@ -6,9 +6,13 @@ import numpy as np
 
 from mlejax.errors import ModelError, listing
 from mlejax.inference.intervals import Inference
+from mlejax.likelihood.differentiation import Method
+from mlejax.likelihood.faults import faulty_derivatives
 from mlejax.likelihood.problem import Problem
+from mlejax.likelihood.substitutes import substituted
 from mlejax.solving.solution import Outcome, Solution, select
 from mlejax.solving.spectra import Spectrum, root_diagonal
+from mlejax.solving.surroundings import is_blind, just_uphill
 
 _FAILURES = {
     Outcome.STALLED: "the optimiser stopped where the log-likelihood has no peak that it can make out",
@@ -19,6 +23,13 @@ _FAILURES = {
     ),
     Outcome.UNFINISHED: "the log-likelihood was still rising when the optimiser ran out of iterations",
 }
+_METHODS = {
+    Method.FORWARD: "The derivatives are by forward-mode autodiff, because reverse mode fails on logpdf.",
+    Method.DIFFERENCES: (
+        "JAX's second derivatives of logpdf are wrong or missing, so the standard errors come from "
+        "differences of the exact gradient."
+    ),
+}
 
 
 def diagnose(inference: Inference) -> list[str]:
@@ -27,6 +38,16 @@ def diagnose(inference: Inference) -> list[str]:
     if outcome == Outcome.INTERIOR:
         return []
     return [_DESCRIPTIONS.get(outcome, _failure)(inference)]
+
+
+def describe_derivatives(problem: Problem, response: np.ndarray | None) -> list[str]:
+    """How the standard errors were had, where that was not by JAX's usual rules."""
+    notes = []
+    if names := substituted(problem.density):
+        notes.append(f"JAX lacks derivatives of {listing(names)}, so the exact ones of ml.special were used.")
+    if (method := problem.method_used(response)) in _METHODS:
+        notes.append(_METHODS[method])
+    return notes
 
 
 def explain_infeasible(inference: Inference) -> ModelError:
@@ -92,9 +113,9 @@ def _runaway(inference: Inference) -> str:
     ]
     return (
         "There is no finite maximum: the log-likelihood levels off as "
-        f"{listing(infinite) or listing(_without_errors(inference)) + ' run away'}. The fit shows that limit. "
-        "Covariates may separate the outcomes, or a simpler, limiting model may fit as well. fit.confint() "
-        "gives one-sided limits, and penalty= or fixed= gives a finite estimate."
+        f"{listing(infinite) or listing(_without_errors(inference)) + ' run away'}. The fit shows that "
+        "limit. Covariates may separate the outcomes, or a simpler, limiting model may fit as well. "
+        "fit.confint() gives one-sided limits, and penalty= or fixed= gives a finite estimate."
     )
 
 
@@ -111,6 +132,14 @@ def _failure(inference: Inference) -> str:
     problem, solution = inference.fitter.problem, select(inference.solution, 0)
     with np.errstate(all="ignore"):
         suspects = listing(_owners(problem, _suspects(problem, solution)))
+        uphill = just_uphill(inference.solution)
+    if is_blind(inference.fitter, uphill)[0] and (
+        fault := faulty_derivatives(problem, inference.fitter.responses[0], uphill[0])
+    ):
+        return (
+            f"No maximum was found, because the optimiser could climb no further. Just beyond: {fault} The "
+            "values shown are not estimates. Write that step so that no parameter meets a 0 or an infinity."
+        )
     return (
         f"No maximum was found: {_FAILURES[Outcome(solution.outcome)]}. The trouble is in {suspects}. The "
         "values shown are not estimates. Check that the function is a log-likelihood and not its negative, "

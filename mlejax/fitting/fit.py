@@ -22,9 +22,9 @@ from mlejax.modelling.domains import Domain, real
 from mlejax.modelling.layout import read_values
 from mlejax.modelling.model import Model
 from mlejax.replication.batches import Plan
+from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.remedies import search_with_remedies
-from mlejax.replication.search import SAME_MAXIMUM
 from mlejax.solving.given import given_start
 from mlejax.solving.maximise import maximise
 from mlejax.solving.solution import Outcome, Solution, select

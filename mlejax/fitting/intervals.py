@@ -82,13 +82,14 @@ class IntervalTable(Printable):
                 warnings.warn(" ".join(notes), FitWarning, stacklevel=3)
             if at_wall.any():
                 notes.append(
-                    f"Chi-square theory fails for {listing(np.array(names)[at_wall])}, where the support meets "
-                    "the data. An interval for it has to be calibrated by simulation."
+                    f"Chi-square theory fails for {listing(np.array(names)[at_wall])}, where the support "
+                    "meets the data. An interval for it has to be calibrated by simulation."
                 )
         if (is_apart := _has_further_piece(inference, others, targets, limits, z)).any():
             notes.append(
                 f"Another maximum is within the cut-off but outside the interval for "
-                f"{listing(np.array(names)[is_apart])}, so the confidence set has a further piece. See fit.maxima."
+                f"{listing(np.array(names)[is_apart])}, so the confidence set has a further piece. "
+                "See fit.maxima."
             )
         return cls(names, inference.estimates.value[0, targets], limits, endings, method, float(level), notes)
 

@@ -2,23 +2,28 @@
 
 import math
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mlejax.display.report import Printable, Report, frame, percent
-from mlejax.errors import FitWarning, ModelError, whole_number
+from mlejax.errors import FitWarning, ModelError, listing, suggestion, whole_number
+from mlejax.fitting.derived import name_of
 from mlejax.fitting.intervals import ending_names
 from mlejax.inference.curves import contour, default_values, profile_drops
 from mlejax.inference.intervals import Inference
+from mlejax.inference.quantities import Quantities
 from mlejax.inference.wald import critical_value
 from mlejax.modelling.frozen import frozen
+from mlejax.modelling.model import Model
 from mlejax.solving.solution import Outcome
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Quantity = str | Callable[[Mapping[str, Any]], Any]
 
 _MOST_POINTS = 10_000
 _HIGHER = (
@@ -124,6 +129,28 @@ class Region(Printable):
         rows = [[end, f"{x:.6g}", f"{y:.6g}"] for end, (x, y) in zip(self.endings, self.points, strict=True)]
         heading = f"Outline of the {percent(self.level)} profile-likelihood region"
         return Report([heading], ["ending", *self.names], rows, self.notes)
+
+
+def locate(model: Model, inference: Inference, *wanted: Quantity) -> tuple[Inference, list[str], np.ndarray]:
+    """An inference that has these scalars among its quantities, with their names and positions."""
+    layout, names = inference.fitter.problem.layout, []
+    functions: dict[str, Callable[..., Any]] = {}
+    for position, quantity in enumerate(wanted):
+        if callable(quantity):
+            name = name_of(quantity)
+            name += f" {position + 1}" * (name in (*layout.names, *functions))
+            functions[name] = quantity
+        elif (name := str(quantity).replace(" ", "")) not in layout.names:
+            raise ModelError(
+                f"{quantity!r} is neither a function of the parameters nor one of the estimated scalars, "
+                f"{listing(layout.names, 12)}.{suggestion(quantity, layout.names)}"
+            )
+        names.append(name)
+    quantities = Quantities.of(model, layout, functions)
+    if any(program.result_types.shape for program in quantities.derived):
+        raise ModelError("A function to profile must return one number, not an array.")
+    every = [*layout.names, *functions]
+    return replace(inference, quantities=quantities), names, np.array([every.index(name) for name in names])
 
 
 def _require_summit(inference: Inference) -> None:

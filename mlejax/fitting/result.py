@@ -10,28 +10,27 @@ import jax
 import numpy as np
 
 from mlejax.display.report import Printable, Report
-from mlejax.errors import ModelError, listing, suggestion
-from mlejax.fitting.derived import Derived
+from mlejax.errors import ModelError, listing
+from mlejax.fitting.derived import Derived, name_of
+from mlejax.fitting.diagnosis import describe_derivatives
 from mlejax.fitting.estimates import EstimateTable
+from mlejax.fitting.information import degrees_of_freedom, information
 from mlejax.fitting.intervals import Intervals, IntervalTable
 from mlejax.fitting.maxima import Maxima, describe, other_maxima
-from mlejax.fitting.profiles import Profile, Region
+from mlejax.fitting.profiles import Profile, Quantity, Region, locate
 from mlejax.fitting.trace import Trace
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.wald import covariance
 from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.density import trace_density
-from mlejax.likelihood.differentiation import Method
-from mlejax.likelihood.likelihood import evaluate, score_and_hessian
+from mlejax.likelihood.likelihood import evaluate
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
 from mlejax.modelling.frozen import FrozenMapping, frozen
 from mlejax.modelling.layout import Values, label
 from mlejax.modelling.model import Model
-from mlejax.simulation.information import expected_information
 from mlejax.solving.solution import Outcome, Solution, Status, join, select
-from mlejax.solving.spectra import root_diagonal
 from mlejax.studies.coverage import coverage
 from mlejax.studies.simulate import simulate
 from mlejax.studies.study import CoverageStudy
@@ -39,16 +38,6 @@ from mlejax.tracing.program import Program
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Quantity = str | Callable[[Mapping[str, Any]], Any]
-
-_METHODS = {
-    Method.FORWARD: "The derivatives are by forward-mode autodiff, because reverse mode fails on logpdf.",
-    Method.DIFFERENCES: (
-        "JAX's second derivatives of logpdf are wrong or missing, so the standard errors come from "
-        "differences of the exact gradient."
-    ),
-}
 
 
 class Request(NamedTuple):
@@ -81,7 +70,8 @@ class Fit(Printable):
         notes = describe(self._inference.solution, self._others, join(self._attempts))
         if self._request.has_start and self._attempts[0].loglik[0] < self.loglik - 1e-4:
             notes.append("The given start led to no maximum. This fit is higher, and came from another.")
-        return (*notes, *filter(None, [_METHODS.get(self._method)]))
+        response = self._data.columns.get(self.model.response or "")
+        return (*notes, *describe_derivatives(self._problem, response))
 
     @cached_property
     def maxima(self) -> Maxima:
@@ -116,13 +106,7 @@ class Fit(Printable):
 
     def information(self, kind: str = "observed") -> np.ndarray:
         """Minus the Hessian at the estimates, or the "expected" information, in the order of `names`."""
-        if kind == "expected":
-            own = expected_information(self.model, self._data, self._problem, self._param_arrays)
-        elif kind == "observed":
-            own = self._observed(self._problem.density, dict(self._data.columns))
-        else:
-            raise ValueError(f'kind must be "observed" or "expected", not {kind!r}.')
-        return own + self._penalty_information
+        return information(kind, self.model, self._data, self._problem, self._param_arrays)
 
     @property
     def loglik(self) -> float:
@@ -138,16 +122,7 @@ class Fit(Printable):
     @cached_property
     def df(self) -> float:
         """The parameters that AIC and BIC count: one fewer for each equality, and fewer for a penalty."""
-        conditions, free = self._problem.conditions, self._inference.solution.free
-        count = float(self._problem.layout.size)
-        if conditions.is_equality.any():
-            normals = self._inference.fitter.margins(free, np.zeros((1, len(conditions.is_equality))))[1]
-            normals = normals[0, conditions.is_equality] / root_diagonal(self._inference.solution.information)
-            lengths = np.linalg.norm(normals, axis=1, keepdims=True)
-            count -= np.linalg.matrix_rank(normals / np.where(lengths > 0, lengths, 1.0), tol=1e-8)
-        if conditions.penalty:
-            count -= np.sum(self.cov * self._penalty_information, where=self._penalty_information != 0)
-        return math.nan if conditions.penalty and self._outcome == Outcome.KINK else count
+        return degrees_of_freedom(self._inference, self._param_arrays, self.cov)
 
     @property
     def nobs(self) -> int | None:
@@ -176,7 +151,7 @@ class Fit(Printable):
 
     def derive(self, function: Callable[[Mapping[str, Any]], Any], name: str | None = None) -> Derived:
         """Inference for a smooth JAX function of `params`, such as `lambda p: p["a"] / p["b"]`."""
-        name = name or _name_of(function, "derived")
+        name = name or name_of(function)
         quantities = Quantities.of(self.model, self._problem.layout, {name: function})
         return Derived(name, self.messages, replace(self._inference, quantities=quantities), self._others)
 
@@ -185,12 +160,12 @@ class Fit(Printable):
 
         Without `values`, that many `points` span its 99.5% interval.
         """
-        inference, (name,), (target,) = self._locate(quantity)
+        inference, (name,), (target,) = locate(self.model, self._inference, quantity)
         return Profile.compute(inference, name, target, values, points)
 
     def region(self, first: Quantity, second: Quantity, level: float = 0.95, *, points: int = 60) -> Region:
         """The outline of the profile-likelihood region for two of `names`, or functions of `params`."""
-        inference, (x, y), targets = self._locate(first, second)
+        inference, (x, y), targets = locate(self.model, self._inference, first, second)
         if x == y:
             raise ModelError(f"A region needs two different quantities, not {x} twice.")
         return Region.compute(inference, (x, y), targets, level, points)
@@ -240,40 +215,6 @@ class Fit(Printable):
         return other_maxima(self._inference.solution, join(self._attempts))
 
     @cached_property
-    def _method(self) -> Method:
-        return self._problem.method_used(self._data.columns.get(self.model.response or ""))
-
-    def _observed(self, part: Program, columns: Values) -> np.ndarray:
-        return -score_and_hessian(
-            part, self._problem.layout, self._param_arrays, columns, self._problem.method
-        )[1]
-
-    @cached_property
-    def _penalty_information(self) -> np.ndarray:
-        penalty = self._problem.conditions.penalty
-        return np.zeros((len(self.names),) * 2) if penalty is None else self._observed(penalty, {})
-
-    def _locate(self, *wanted: Quantity) -> tuple[Inference, list[str], np.ndarray]:
-        """An inference that has these scalars among its quantities, with their names and positions."""
-        names, functions = [], {}
-        for position, quantity in enumerate(wanted):
-            if callable(quantity):
-                name = _name_of(quantity, "derived")
-                name += f" {position + 1}" * (name in (*self.names, *functions))
-                functions[name] = quantity
-            elif (name := str(quantity).replace(" ", "")) not in self.names:
-                raise ModelError(
-                    f"{quantity!r} is not one of the estimated scalars, {listing(self.names, 12)}, or a function "
-                    f"of the parameters.{suggestion(quantity, self.names)}"
-                )
-            names.append(name)
-        quantities = Quantities.of(self.model, self._problem.layout, functions)
-        if any(program.result_types.shape for program in quantities.derived):
-            raise ModelError("A function to profile must return one number, not an array.")
-        every = [*self.names, *functions]
-        return replace(self._inference, quantities=quantities), names, np.array([*map(every.index, names)])
-
-    @cached_property
     def _fixed(self) -> Values:
         fixed = jax.device_get(self._problem.fixed)
         return {name: fixed[name] for name in self.model.params}
@@ -294,14 +235,19 @@ class Fit(Printable):
         """The options, with this fit's covariates and size unless they give others."""
         if self.status in (Status.NO_FINITE_MLE, Status.NOT_CONVERGED):
             raise ModelError("This fit found no finite maximum, so it has no estimates to simulate from.")
-        point = self._param_arrays, dict(self._data.columns)
-        then, now = self._problem.density, trace_density(self.model, self._data)
-        conditions = self._problem.conditions, Conditions.of(self.model, *self._request[1:3])
-        is_same = np.array_equal(evaluate(then, *point), evaluate(now, *point), equal_nan=True)
-        if not (is_same and np.array_equal(*(c.values(point[0]) for c in conditions), equal_nan=True)):
+        params, columns = self._param_arrays, dict(self._data.columns)
+
+        def values(density: Program, conditions: Conditions) -> np.ndarray:
+            return np.append(evaluate(density, params, columns), conditions.values(params))
+
+        conditions = Conditions.of(self.model, self._request.constraints, self._request.penalty)
+        then = values(self._problem.density, self._problem.conditions)
+        if not np.array_equal(
+            then, values(trace_density(self.model, self._data), conditions), equal_nan=True
+        ):
             raise ModelError(
-                "A value that logpdf, a constraint or the penalty reads from outside itself has changed since "
-                "this fit, so simulating would use another model. Restore the value, or fit again."
+                "A value that logpdf, a constraint or the penalty reads from outside itself has changed "
+                "since this fit, so simulating would use another model. Restore the value, or fit again."
             )
         if "data" in options:
             return options
@@ -314,9 +260,10 @@ class Fit(Printable):
     def _report(self) -> Report:
         observations = f" to {self.nobs:,} observation{'s' * (self.nobs != 1)}" if self.nobs else ""
         subject = f" of {self.model.name}" if self.model.name.isidentifier() else ""
-        criteria = f"Log-likelihood {self.loglik:.4f}   AIC {self.aic:.2f}" + f"   BIC {self.bic:.2f}" * bool(
-            self.nobs
-        )
+        criteria = f"Log-likelihood {self.loglik:.4f}   AIC {self.aic:.2f}"
+        criteria += f"   BIC {self.bic:.2f}" * bool(self.nobs)
+        if self._outcome == Outcome.UNBOUNDED:
+            criteria = "The log-likelihood has no upper bound."
         fixed = [
             f"{label(name, index)} = {value[index]:.6g}"
             for name, value in self._fixed.items()
@@ -328,15 +275,10 @@ class Fit(Printable):
             notes.append(f"Under {count} constraint{'s' * (count > 1)}, which the standard errors respect.")
         if self._problem.conditions.penalty:
             notes.append(
-                f"The log-likelihood and the errors include a penalty of {self.penalty:.4f}. AIC and BIC leave "
-                f"it out, and count {self.df:.2f} effective parameters."
+                f"The log-likelihood and the errors include a penalty of {self.penalty:.4f}. AIC and BIC "
+                f"leave it out, and count {self.df:.2f} effective parameters."
             )
         notes += [*self.messages, *self.notes]
         return self._table.report(
             [f"Maximum-likelihood fit{subject}{observations}", f"Status: {self.status}"], notes
         )
-
-
-def _name_of(function: object, otherwise: str) -> str:
-    name = getattr(function, "__name__", "")
-    return name if name.isidentifier() else otherwise

@@ -24,7 +24,8 @@ def default_values(inference: Inference, target: int, count: int) -> np.ndarray:
         limits = np.where(np.isfinite(limits), limits, nearer[::-1])
     width = np.max(np.abs(limits - centre), where=np.isfinite(limits), initial=0.0) or scale
     limits = np.where(np.isfinite(limits), limits, centre + 3 * width * np.array([-1, 1]))
-    return np.linspace(*np.clip(limits, *bounds), count)
+    lowest, highest = np.clip(limits, *bounds)
+    return np.linspace(lowest, highest, count)
 
 
 def profile_drops(inference: Inference, target: int, values: np.ndarray) -> np.ndarray:

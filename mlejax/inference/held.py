@@ -15,8 +15,8 @@ from mlejax.likelihood.conditions import Constraint
 from mlejax.likelihood.problem import Softness
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.hardening import at_level, harden
-from mlejax.solving.solution import Solution, select
-from mlejax.solving.spectra import diagonal, gap_of
+from mlejax.solving.solution import Outcome, Solution, select
+from mlejax.solving.spectra import diagonal, gap_of, outer, times
 from mlejax.solving.surroundings import noise_at, reach_of
 
 _LEVELS = 10.0 ** -np.arange(1, 8)
@@ -82,48 +82,49 @@ class Holder:
         return np.sqrt(self.spread.diagonal(axis1=1, axis2=2))
 
     def fit(self, values: np.ndarray, starts: np.ndarray) -> HeldFit:
-        assert self.fitter.softness is not None
-        room = np.abs(self.bounds - values[..., None]).min(axis=-1)
-        widths = np.minimum(
-            np.maximum(np.abs(values - self.centre), self.scale), np.where(room, room, np.inf)
-        )
-        sizes, targets = self.fitter.softness.constraints.copy(), 0 * self.fitter.softness.targets
-        np.put_along_axis(sizes, self.targets, np.where(widths > 0, widths, 1.0), axis=1)
-        np.put_along_axis(targets, self.targets, values, axis=1)
-        softness = self.fitter.softness._replace(constraints=sizes, targets=targets)
-
+        softness, is_held = self._springs(values)
+        sizes, is_equality = softness.constraints, self.fitter.problem.conditions.is_equality
         levels = _LEVELS if softness.switches.any() else _LEVELS[::2]
         summit = self.summit._replace(resolution=np.maximum(self.summit.resolution, _LEAST_RESOLUTION))
-        found, reached = harden(self.fitter, softness, starts, levels.tolist(), summit)
+        found, before, reached = harden(self.fitter, softness, starts, levels.tolist(), summit)
 
-        margins = self.fitter.margins(found.free, 0 * sizes)[0]
-        is_equality = self.fitter.problem.conditions.is_equality
-        slack = np.where(sizes > 0, (margins - targets) / sizes, 0.0)
-        is_met = (
-            np.where(is_equality, np.abs(slack), -slack) <= 1e-4 + 8 * np.spacing(np.abs(targets)) / sizes
-        )
-        is_held = np.zeros(sizes.shape, bool)
-        np.put_along_axis(is_held, self.targets, True, axis=1)
+        margins, jacobian, _ = self.fitter.margins(found.free, 0 * sizes)
+        both = np.array([margins, self.fitter.margins(before, 0 * sizes)[0]])
+        slack, earlier = np.where(sizes > 0, (both - softness.targets) / sizes, 0.0)
+        # However hard it is pulled on, a spring that can reach its aim closes in as the level falls.
+        allowed = np.maximum(1e-6 + 8 * np.spacing(np.abs(softness.targets)) / sizes, 0.2 * np.abs(earlier))
+        is_met = np.where(is_equality, np.abs(slack), -slack) <= allowed
         arrived = (is_met | ~is_held).all(axis=1)
-        # A spring stops short by its pull times the level, and the rest of the way would cost this much.
-        rest = np.sum(slack**2 * is_equality, axis=1, where=is_met) / levels[-1]
-        gap = gap_of(self.fitter.softened(at_level(softness, levels[-1])).evaluate(found.free))
-        rest -= np.where((gap > 0) & (gap < 10 * summit.resolution), gap, 0.0)  # what the brake held back
+
         hard = self.fitter.softened(None)
         there = hard.evaluate(found.free)
-        drop = self.summit.loglik - there.loglik + rest
-        drop = np.where(
-            (is_met | is_held).all(axis=1),
-            np.where(reached < np.where(arrived, 2e-7, 2e-3), drop, np.nan),
-            np.inf,
+        # A spring stops short by its pull times the level, and the brake holds back a little gain.
+        rest = np.sum(slack**2 * is_equality, axis=1, where=is_met) / levels[-1]
+        gap = gap_of(self.fitter.softened(at_level(softness, levels[-1])).evaluate(found.free))
+        drop = (
+            summit.loglik - there.loglik + rest - np.where((gap > 0) & (gap < 10 * summit.resolution), gap, 0)
         )
-        return HeldFit(
-            found.free,
-            np.take_along_axis(margins, self.targets, axis=1),
-            drop,
-            arrived,
-            noise_at(hard, there),
-        )
+        drop[reached > np.where(arrived, 2e-7, 2e-3)] = np.nan
+        drop[~(is_met | is_held).all(axis=1)] = np.inf
+
+        if (is_own := is_equality & ~is_held & (sizes > 0)).any():  # undo their stretching by the pull
+            normals = np.nan_to_num(jacobian * reach_of(hard, there)[:, None])
+            margins = margins - times(normals @ np.linalg.pinv(normals * is_own[..., None]), margins * is_own)
+        values = np.take_along_axis(margins, self.targets, axis=1)
+        return HeldFit(found.free, values, drop, arrived, noise_at(hard, there))
+
+    def _springs(self, values: np.ndarray) -> tuple[Softness, np.ndarray]:
+        """The softness that holds the quantities at these values, and which margins are theirs."""
+        assert self.fitter.softness is not None
+        room = np.abs(self.bounds - values[..., None]).min(axis=-1)
+        widths = np.maximum(np.abs(values - self.centre), self.scale)
+        widths = np.where(room > 0, np.minimum(widths, room), widths)
+        sizes = self.fitter.softness.constraints.copy()
+        targets, is_held = np.zeros(sizes.shape), np.zeros(sizes.shape, bool)
+        runs = np.arange(len(values))[:, None]
+        sizes[runs, self.targets] = np.where(widths > 0, widths, 1.0)
+        targets[runs, self.targets], is_held[runs, self.targets] = values, True
+        return self.fitter.softness._replace(constraints=sizes, targets=targets), is_held
 
 
 def _working_covariance(summit: Solution, reach: np.ndarray) -> np.ndarray:
@@ -134,4 +135,7 @@ def _working_covariance(summit: Solution, reach: np.ndarray) -> np.ndarray:
     is_doubtful = summit.doubt.diagonal(axis1=1, axis2=2) > 0.01 * variances
     is_stopped = summit.binding.any(axis=1, keepdims=True) | summit.pinned | (is_doubtful & (variances == 0))
     extra = np.select([is_leaving, is_stopped, is_doubtful], [summit.heading**2 / 4, reach**2, variances])
-    return cov + diagonal(extra)
+    # Far along a slope to infinity, a variance can be as large as a float.
+    size = np.where(summit.free != 0, np.abs(summit.free), 1.0)
+    is_vast = is_doubtful & ~is_leaving & (summit.outcome == Outcome.RUNAWAY)[:, None] & (variances > size**2)
+    return (cov + diagonal(extra)) * outer(np.where(is_vast, size / np.sqrt(variances), 1.0))

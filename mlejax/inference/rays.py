@@ -40,7 +40,7 @@ def along_rays(holder: Holder, directions: np.ndarray, z: float, is_linked: np.n
     Rays are straight on the log or logit scale of the quantities that are `is_linked`.
     """
     ends = np.moveaxis(np.where(is_linked[..., None], holder.bounds, [-np.inf, np.inf]), -1, 0)
-    is_linked = np.isfinite(ends).any(axis=0)
+    is_linked = np.isfinite(ends[0]) | np.isfinite(ends[1])
     origin, directions = link(holder.centre, *ends), directions * link_slope(holder.centre, *ends)
     directions = directions / np.max(np.abs(directions) * is_linked, axis=1, keepdims=True, initial=1.0)
     longest = _LONGEST_LOG_MOVE / np.max(np.abs(directions) * is_linked, axis=1)

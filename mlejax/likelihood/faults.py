@@ -125,7 +125,8 @@ def _parameters(point: Point, link: Link) -> list[str]:
         slopes = jax.device_get(_slopes(point, direction, slots))
         return any(np.isnan(_at(slope, link.position) if is_local else slope).any() for slope in slopes)
 
-    return point.problem.layout.owners(np.array([reaches(j) for j in range(len(point.free))]))
+    reached = np.array([reaches(j) for j in range(len(point.free))])
+    return point.problem.layout.owners(reached | ~reached.any())  # a product with False can lose the trail
 
 
 def _rows(point: Point, trail: list[Link], flags: dict[int, np.ndarray]) -> str:

@@ -18,9 +18,12 @@ from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Layout, Values
 from mlejax.modelling.model import Model
 from mlejax.tracing.hoisting import hoist
+from mlejax.tracing.jaxprs import jax_function
 from mlejax.tracing.program import Array, Program, static, trace
 
 Objective = Callable[[jax.Array], Expansion]
+
+_OPAQUE = ("custom_", "while", "scan", "cond", "remat", "checkpoint")  # steps that may lack a derivative
 
 
 class Softness(NamedTuple):
@@ -105,7 +108,7 @@ class Problem:
     def objective_without_hessian(
         self, response: jax.Array
     ) -> Callable[[jax.Array], tuple[jax.Array, jax.Array]]:
-        def at(free: jax.Array) -> jax.Array:
+        def at(free: jax.Array) -> Array:
             return -sum(part(self.params(free), columns).sum() for part, columns in self._parts(response))
 
         return hoist(jax.value_and_grad(at), np.zeros(self.layout.size))
@@ -113,6 +116,9 @@ class Problem:
     def method_used(self, response: np.ndarray | None) -> Method:
         """The problem's own, or the one that stands in where JAX cannot follow that."""
         parts = self._parts(response)
+        steps = (step for part, _ in parts for step in part.graph.steps if not jax_function(step))
+        if not any(step.name.startswith(_OPAQUE) for step in steps):
+            return self.method
         return max(first_that_works(self.method, self.layout, part[0], self.fixed, part[1]) for part in parts)
 
     def gauge(self, response: jax.Array, points: jax.Array) -> tuple[Softness, jax.Array]:

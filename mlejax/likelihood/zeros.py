@@ -37,7 +37,8 @@ def with_zeros_masked(graph: Graph, parameters: int) -> Graph:
     """The parameters are the graph's first arguments."""
     varying = graph.downstream(graph.arguments[:parameters])
     makers = {slot: step for step in graph.steps for slot in step.outputs}
-    types, steps = list(graph.types), []
+    types = list(graph.types)
+    steps: list[Step] = []
 
     def new_slot(like: jax.ShapeDtypeStruct) -> tuple[int]:
         types.append(like)

@@ -6,10 +6,12 @@ import jax
 import numpy as np
 
 from mlejax.replication.fitter import Fitter
-from mlejax.solving.spectra import outer, root_diagonal
+from mlejax.solving.maximise import set_out
+from mlejax.solving.solution import Outcome, Solution, select
+from mlejax.solving.spectra import Spectrum, outer, root_diagonal
 from mlejax.solving.surroundings import reach_of
 
-MOST_INFLATION = 1e8  # of a variance by collinearity; a standard error then keeps 8 digits
+_MOST_INFLATION = 1e8  # of a variance by collinearity; a standard error then keeps 8 digits
 _ROUNDING = 1e-15  # in an eigenvalue
 
 
@@ -19,12 +21,12 @@ def decorrelated(fitter: Fitter, point: np.ndarray) -> Fitter | None:
     The information squares a design's condition number, so it takes two passes to resolve one. The second
     also tells a design that is nearly singular from one that is, whose ridge is left as it was.
     """
-    if len(fitter.problem.layout.linear) < 2 or fitter.problem.basis is not None:
+    if len(fitter.problem.layout.linear) < 2:
         return None
     matrix = _information(fitter, point)
     scale = root_diagonal(matrix)
     values, vectors = np.linalg.eigh(matrix / outer(scale))
-    weak = np.count_nonzero(np.abs(values) < 1 / MOST_INFLATION)
+    weak = np.count_nonzero(np.abs(values) < 1 / _MOST_INFLATION)
     if not weak or not np.diag(matrix).all():
         return None
     basis = (vectors / np.sqrt(np.maximum(np.abs(values), _ROUNDING))) @ vectors.T / scale[:, None]
@@ -38,16 +40,32 @@ def decorrelated(fitter: Fitter, point: np.ndarray) -> Fitter | None:
 
 
 def for_its_design(fitter: Fitter, start: np.ndarray) -> Fitter:
-    """Collinearity that is due to the design, and not to the start, is still there a few steps later."""
+    """Collinearity that is due to the design, and not to the start, is the same at other points."""
     rebased = decorrelated(fitter, start)
     if rebased is None:
         return fitter
-    first = rebased[:1].optimise(rebased.problem.into_basis(start[None]), maxiter=5, tol=0.0)
-    sizes = np.abs(np.linalg.eigvalsh(_information(rebased, rebased.problem.out_of_basis(first.free[0]))))
-    sizes = sizes[sizes > 1e-12 * sizes.max()]  # less any ridge
-    singular = np.abs(np.linalg.eigvalsh(_information(rebased, start))) < 1e-12
-    holds = len(sizes) == np.count_nonzero(~singular) and sizes.min() > 1e-4 * sizes.max()
-    return rebased if holds else fitter
+    problem = rebased.problem
+    later = rebased[:1].optimise(problem.into_basis(start[None]), maxiter=5, tol=0.0).free[0]
+    points = [start, np.where(problem.layout.is_logarithmic, start, start / 2), problem.out_of_basis(later)]
+    sizes = np.abs(np.linalg.eigvalsh([_information(rebased, point) for point in points]))
+    ranks = (sizes > 1e-4 * sizes.max(axis=1, keepdims=True)).sum(axis=1)
+    return rebased if (ranks == ranks[0]).all() else fitter
+
+
+def for_its_peak(fitter: Fitter, stops: Solution) -> tuple[Fitter, Solution] | None:
+    """For collinearity that only shows where the first run stopped. A true ridge is flat to rounding."""
+    linear, first = fitter.problem.layout.linear, select(stops, 0)
+    if len(linear) < 2 or not (first.is_regular or first.has_failed or first.outcome == Outcome.RIDGE):
+        return None
+    if first.is_regular and (first.curvature * np.diag(first.cov))[linear].max() < _MOST_INFLATION:
+        return None
+    points = fitter.problem.out_of_basis(stops.free)
+    is_curved = Spectrum.of(first.information[np.ix_(linear, linear)]).values[0] > 10 * _ROUNDING
+    rebased = decorrelated(fitter, points[0]) if is_curved else None
+    if rebased is None:
+        return None
+    found = set_out(rebased, rebased.problem.into_basis(points))
+    return (rebased, found) if found.is_regular[0] and found.loglik[0] > first.loglik - 1e-4 else None
 
 
 def _information(fitter: Fitter, point: np.ndarray) -> np.ndarray:
@@ -65,4 +83,6 @@ def _information(fitter: Fitter, point: np.ndarray) -> np.ndarray:
 
 
 def _in_basis(fitter: Fitter, basis: np.ndarray) -> Fitter:
+    if fitter.problem.basis is not None:
+        basis = np.asarray(fitter.problem.basis) @ basis
     return replace(fitter, problem=replace(fitter.problem, basis=jax.device_put(basis)))

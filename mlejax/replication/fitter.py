@@ -116,7 +116,7 @@ def _solve(
 
     count = len(Effort._fields) - 1
     settings = (
-        Effort(*effort[:count], None if softness is None else effort[count:]),
+        Effort(*effort[:count])._replace(brake=None if softness is None else effort[count:]),
         Haste(plain_only > 0, keep_going),
     )
     return solve(solver, keep_path, problem, responses[row], start, softness, *settings)

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from mlejax.likelihood.differentiation import Method
-from mlejax.replication.basis import MOST_INFLATION, decorrelated, for_its_design
+from mlejax.replication.basis import for_its_design, for_its_peak
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.search import Search, search
 from mlejax.solving.maximise import set_out
 from mlejax.solving.solution import Outcome, Solution
-from mlejax.solving.spectra import root_diagonal
 from mlejax.solving.starts import candidate_starts
-from mlejax.solving.surroundings import noise_at
+from mlejax.solving.surroundings import is_blind, just_uphill, noise_at
 
 _MOST_FORWARD_PARAMETERS = 50  # the cost grows with the square
 
@@ -29,13 +28,17 @@ def search_with_remedies(fitter: Fitter, samples: Any, given: np.ndarray) -> tup
         fitter = for_its_design(fitter, np.where(is_missing[0], guess, given[0]))
         found = search(fitter, samples, given)
 
-    for remedy in (_forward_mode, _differences, _new_basis):
+    for remedy in (_forward_mode, _differences):
         with np.errstate(all="ignore"):
             remedied = remedy(fitter, found)
         if remedied is not None and _is_no_worse(
             (attempt := search(remedied, samples, given)).best, found.best
         ):
             fitter, found = remedied, attempt
+    if better := for_its_peak(fitter, found.best):
+        rebased, best = better
+        start = rebased.problem.into_basis(fitter.problem.out_of_basis(found.start))
+        return rebased, Search(best, start, [best])
     return fitter, found
 
 
@@ -59,31 +62,11 @@ def _forward_mode(fitter: Fitter, found: Search) -> Fitter | None:
         return None
     would_help = best.has_failed & (noise_at(fitter, best) > 1e-7)
     if problem.uses("select_n"):
-        would_help |= is_stuck & is_blind(fitter, uphill(best))
+        would_help |= is_stuck & is_blind(fitter, just_uphill(best))
     return _by(fitter, Method.FORWARD) if would_help.any() else None
-
-
-def uphill(stops: Solution) -> np.ndarray:
-    return stops.free + np.nan_to_num(1e-3 * np.sign(stops.score) / root_diagonal(stops.information))
-
-
-def is_blind(fitter: Fitter, points: np.ndarray) -> np.ndarray:
-    """Where the log-likelihood is finite, and its derivatives are not."""
-    return np.isfinite(fitter.logliks(points)) & (fitter.evaluate(points).outcome == Outcome.BAD_START)
 
 
 def _differences(fitter: Fitter, found: Search) -> Fitter | None:
     has_own_rules = fitter.problem.uses("custom_jvp_call", "custom_vjp_call", "stop_gradient")
     is_suspect = (found.best.outcome == Outcome.WRONG_HESSIAN) | (found.best.has_failed & has_own_rules)
     return _by(fitter, Method.DIFFERENCES) if is_suspect.any() else None
-
-
-def _new_basis(fitter: Fitter, found: Search) -> Fitter | None:
-    """For collinearity that only shows at the maximum."""
-    best = found.best
-    inflation = (best.curvature * best.cov.diagonal(axis1=1, axis2=2))[0, fitter.problem.layout.linear]
-    return (
-        decorrelated(fitter, best.free[0])
-        if best.is_regular[0] and (inflation > MOST_INFLATION).any()
-        else None
-    )

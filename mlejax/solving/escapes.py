@@ -54,6 +54,17 @@ def find_runaways(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
     return either(escapes, limit, stops)
 
 
+def find_runaways_from_the_origin(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
+    """A start that is already far along the slope sees only a plain, and no ladder can be climbed from it."""
+    is_log, first = runs.problem.layout.is_logarithmic, runs.evaluate(starts)
+    is_idle = np.abs(first.curvature) * np.where(is_log | (starts == 0), 1.0, starts**2) < 1e-6
+    is_singular = np.abs(Spectrum.of(first.information).values).min(axis=1) < 1e-8
+    origin = np.where(is_log & ~is_idle, starts, 0.0)
+    is_adrift = (is_singular | is_idle.any(axis=1)) & (origin != starts).any(axis=1)
+    found = amend(stops, is_adrift, lambda some: find_runaways(runs[some], origin[some], select(stops, some)))
+    return either(found.loglik > stops.loglik - 1e-3, found, stops)
+
+
 def _last_three_rungs(runs: Runs, starts: np.ndarray, first_gap: float) -> list[Solution]:
     """Of those that are clear of rounding noise. With fewer, the last has the outcome STALLED."""
     bottom = runs.optimise(starts, tol=first_gap, certify=False, damping=_DAMPING)

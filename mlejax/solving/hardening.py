@@ -1,6 +1,7 @@
 """Following the maximum of a softened problem as the softness is taken away."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,12 @@ from mlejax.solving.solution import Outcome, Solution, amend
 from mlejax.solving.spectra import unpinned
 
 _ITERATIONS_PER_LEVEL = 200
+
+
+class Hardened(NamedTuple):
+    found: Solution  # at the last level
+    before: np.ndarray  # the point at the level before
+    reached: np.ndarray  # the last level at which the maximum was certainly in hand
 
 
 def at_level(softness: Softness, level: float) -> Softness:
@@ -22,11 +29,11 @@ def harden(
     starts: np.ndarray,
     levels: Sequence[float],
     summit: Solution | None = None,
-) -> tuple[Solution, np.ndarray]:
-    """The maximum at the last level, and the last level at which it was certainly in hand.
+) -> Hardened:
+    """The maximum moves in proportion to the level, so the last two foretell the next.
 
-    It moves in proportion to the level, so the last two foretell the next. Whatever is levelling off is
-    braked at the resolution of a nearby `summit`, or so many steps would carry it into rounding noise.
+    Whatever is levelling off is braked at the resolution of a nearby `summit`, or so many steps would carry
+    it into rounding noise.
     """
     resolution, brake = np.zeros(len(starts)), np.zeros(starts.shape)
     if summit is not None:
@@ -51,7 +58,7 @@ def harden(
         slopes = np.nan_to_num(unpinned(found)[0] ** 2 / np.abs(found.curvature)).sum(axis=1)
         kept_up = found.is_regular | (kept_up & np.isfinite(found.loglik) & (slopes < 1e-4))
         reached[kept_up] = level
-    return found, reached
+    return Hardened(found, path[-2], reached)
 
 
 def _solve(runs: Runs, guess: np.ndarray, safe: np.ndarray, tol: np.ndarray, brake: np.ndarray) -> Solution:

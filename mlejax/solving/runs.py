@@ -21,6 +21,8 @@ class Runs(Protocol):
 
     def evaluate(self, points: np.ndarray) -> Solution: ...
 
+    def logliks(self, points: np.ndarray) -> np.ndarray: ...
+
     def gauge(self, points: np.ndarray, reach: np.ndarray) -> tuple[Softness, np.ndarray]:
         """As `Problem.gauge`, looking about `reach` from each point."""
 

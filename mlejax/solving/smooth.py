@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from mlejax.solving.escapes import find_needles, find_overflows, find_runaways
+from mlejax.solving.escapes import find_needles, find_overflows, find_runaways, find_runaways_from_the_origin
 from mlejax.solving.ridges import find_ridges
 from mlejax.solving.runs import Runs
 from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite, select
@@ -30,6 +30,7 @@ def explain(runs: Runs, starts: np.ndarray, stops: Solution, first: Iterable[Tre
         find_needles,
         *first,
         _persist,
+        find_runaways_from_the_origin,
         find_runaways,
         find_needles,
         find_overflows,

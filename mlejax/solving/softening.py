@@ -29,7 +29,7 @@ def soft_maximum(runs: Runs, starts: np.ndarray, rounding: float, inequalities: 
     # Sizes measured at a poor start can be far out, so each fit measures again until they hold.
     free, softness, is_unsure = starts, gauge(starts), np.ones(len(starts), bool)
     for _ in range(_MOST_GAUGINGS):
-        moved = harden(runs, softness, free, [_SOFTEST])[0].free
+        moved = harden(runs, softness, free, [_SOFTEST]).found.free
         before, free = np.hstack(softness[1:3]), np.where(is_unsure[:, None], moved, free)
         softness = gauge(free)
         is_unsure &= (np.abs(np.log(np.hstack(softness[1:3]) / before)) > 2).any(axis=1)
@@ -42,7 +42,7 @@ def soft_maximum(runs: Runs, starts: np.ndarray, rounding: float, inequalities: 
 
 
 def _sharpen(runs: Runs, softness: Softness, wide: Solution) -> Solution:
-    sharp, reached = harden(runs, softness, wide.free, _LEVELS.tolist(), wide)
+    sharp, _, reached = harden(runs, softness, wide.free, _LEVELS.tolist(), wide)
     hard = runs.evaluate(sharp.free)
 
     def stiffened_by(switches: np.ndarray) -> np.ndarray:

@@ -126,5 +126,5 @@ def amend(tree: T, mask: np.ndarray, compute: Callable[[np.ndarray], T]) -> T:
     return overwrite(tree, positions, compute(positions)) if len(positions) else tree
 
 
-def either(mask: np.ndarray, if_true: T, if_false: T) -> T:
+def either(mask: Array, if_true: T, if_false: T) -> T:
     return amend(if_false, mask, lambda positions: select(if_true, positions))

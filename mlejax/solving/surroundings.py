@@ -3,8 +3,8 @@
 import numpy as np
 
 from mlejax.solving.runs import Runs
-from mlejax.solving.solution import Solution
-from mlejax.solving.spectra import irregular, times
+from mlejax.solving.solution import Outcome, Solution
+from mlejax.solving.spectra import irregular, root_diagonal, times
 
 
 def reach_of(runs: Runs, point: Solution) -> np.ndarray:
@@ -24,3 +24,12 @@ def noise_at(runs: Runs, points: Solution) -> np.ndarray:
     expected = points.loglik + np.sum(steps * (points.score - times(points.information, steps) / 2), axis=-1)
     errors = np.abs(found.loglik.reshape(3, count) - expected)
     return np.max(errors, axis=0, where=np.isfinite(errors), initial=0.0)
+
+
+def just_uphill(points: Solution) -> np.ndarray:
+    return points.free + np.nan_to_num(1e-3 * np.sign(points.score) / root_diagonal(points.information))
+
+
+def is_blind(runs: Runs, points: np.ndarray) -> np.ndarray:
+    """Where the log-likelihood is finite, and its derivatives are not."""
+    return np.isfinite(runs.logliks(points)) & (runs.evaluate(points).outcome == Outcome.BAD_START)

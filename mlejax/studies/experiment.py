@@ -7,10 +7,11 @@ import numpy as np
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.likelihood.problem import Problem
+from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.remedies import search_with_remedies
 from mlejax.replication.replicates import Replicates
-from mlejax.replication.search import SAME_MAXIMUM, search
+from mlejax.replication.search import search
 from mlejax.solving.given import given_start
 from mlejax.solving.solution import Outcome, Solution, amend, either
 
@@ -28,7 +29,7 @@ class Experiment:
     solver: str
 
     def rehearsed(self, count: int) -> "Experiment":
-        """With the problem restated as `fit` would, for collinear covariates or derivatives that are wrong."""
+        """With the problem restated as `fit` would, for collinear covariates or wrong derivatives."""
         fitter, usable = self._draw(next(self.replicates.batches(min(count, _REHEARSAL))))
         if not usable.any():
             return self

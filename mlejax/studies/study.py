@@ -64,7 +64,7 @@ class CoverageStudy(Printable):
         return frame(dict(zip(Row._fields, zip(*self._rows(), strict=True), strict=True)))
 
     def statuses(self) -> "pd.DataFrame":
-        """A row for each size, and a column for each status, which counts the fits that `fit` would give it."""
+        """A row for each size, and a column for each status, which counts the fits that have it."""
         counts = {str(status): [run.statuses[status] for run in self._runs] for status in Status}
         return frame({"n": [run.n for run in self._runs]} | counts)
 

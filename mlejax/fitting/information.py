@@ -1,0 +1,52 @@
+"""A fit's information matrices on the user's scale, and the number of parameters that they imply."""
+
+import math
+
+import numpy as np
+
+from mlejax.inference.intervals import Inference
+from mlejax.likelihood.likelihood import score_and_hessian
+from mlejax.likelihood.problem import Problem
+from mlejax.modelling.data import Data
+from mlejax.modelling.layout import Values
+from mlejax.modelling.model import Model
+from mlejax.simulation.information import expected_information
+from mlejax.solving.solution import Outcome
+from mlejax.solving.spectra import root_diagonal
+
+
+def information(kind: str, model: Model, data: Data, problem: Problem, params: Values) -> np.ndarray:
+    """With that of any penalty, and without regard to constraints."""
+    if kind == "expected":
+        own = expected_information(model, data, problem, params)
+    elif kind == "observed":
+        own = -score_and_hessian(problem.density, problem.layout, params, dict(data.columns), problem.method)[
+            1
+        ]
+    else:
+        raise ValueError(f'kind must be "observed" or "expected", not {kind!r}.')
+    return own + _of_penalty(problem, params)
+
+
+def degrees_of_freedom(inference: Inference, params: Values, cov: np.ndarray) -> float:
+    """Less one for each independent equality, and less the share of the information that a penalty gave."""
+    problem, solution = inference.fitter.problem, inference.solution
+    is_equality, count = problem.conditions.is_equality, float(problem.layout.size)
+    if is_equality.any():
+        normals = inference.fitter.margins(solution.free, np.zeros((1, len(is_equality))))[1]
+        normals = normals[0, is_equality] / root_diagonal(solution.information)
+        lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+        count -= np.linalg.matrix_rank(normals / np.where(lengths > 0, lengths, 1.0), tol=1e-8)
+    if problem.conditions.penalty is None:
+        return count
+    if solution.outcome[0] == Outcome.KINK:
+        return math.nan
+    added = _of_penalty(problem, params)
+    return count - float(np.sum(cov * added, where=added != 0))
+
+
+def _of_penalty(problem: Problem, params: Values) -> np.ndarray:
+    penalty, layout = problem.conditions.penalty, problem.layout
+    if penalty is None:
+        return np.zeros((len(layout.names),) * 2)
+    return -score_and_hessian(penalty, layout, params, {}, problem.method)[1]
