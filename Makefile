@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint throughput scale derivatives single-fits variates
+.PHONY: demo test lint throughput scale derivatives single-fits variates nist
 
 demo: .venv/.package
 	$(BIN)/python models/old_faithful.py
@@ -21,6 +21,9 @@ throughput: .venv/.group-benchmark
 
 scale derivatives single-fits variates: .venv/.group-benchmark
 	$(BIN)/python benchmarks/$(subst -,_,$@).py
+
+nist: .venv/.package
+	$(BIN)/python benchmarks/nist.py $(FOLDER)
 
 .venv/.package: pyproject.toml
 	$(PYTHON) -m venv .venv

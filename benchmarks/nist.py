@@ -2,7 +2,7 @@
 
 python benchmarks/nist.py FOLDER
 
-FOLDER holds the .dat files of https://www.itl.nist.gov/div898/strd/nls/nls_main.shtml.
+FOLDER holds the .dat files of the nonlinear regression section of NIST's Statistical Reference Datasets.
 """
 
 import argparse

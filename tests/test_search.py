@@ -139,7 +139,7 @@ def test_a_start_on_a_plateau_is_rescued_and_the_fit_says_so():
 def test_a_long_bent_valley_is_followed_to_its_end():
     fit = ml.fit(lambda a, b: -(1e8 * (b - a**2) ** 2) - (1 - a) ** 2, start={"a": -3, "b": 9})
     assert (fit.status, dict(fit.params)) == ("ok", pytest.approx({"a": 1, "b": 1}))
-    assert fit.se["a"] == pytest.approx(np.sqrt(0.5), rel=1e-6)
+    assert fit.se["a"] == pytest.approx(np.sqrt(0.5), rel=1e-4)  # the information's condition number is 1e9
 
 
 def test_a_likelihood_of_steps_is_never_ok():

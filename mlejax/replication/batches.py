@@ -26,6 +26,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
 }
+_OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False}  # as fast, in half the compile time; gone in 0.12
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ def run_batch(
 
 @cache
 def _compiled(platform: str) -> Callable[..., Any]:
-    options = _CPU_OPTIONS if platform == "cpu" and _accepts(_CPU_OPTIONS) else None
+    choices = [_CPU_OPTIONS | _OLDER_EMITTERS, _CPU_OPTIONS] if platform == "cpu" else []
+    options = next(filter(_accepts, choices), None)
     return jax.jit(_run_blocks, static_argnums=(0, 1, 2), compiler_options=options)
 
 

@@ -7,7 +7,7 @@ And autodiff can be wrong. Beside a real maximum, the value and the gradient cha
 import numpy as np
 
 from mlejax.solving.runs import Runs
-from mlejax.solving.solution import Outcome, Solution, amend, select
+from mlejax.solving.solution import Outcome, Solution, amend, either, select
 from mlejax.solving.spectra import Spectrum, irregular, times, unpinned
 
 # In standard errors. Long steps see through rounding, and short ones through a bend in the likelihood.
@@ -34,6 +34,9 @@ def verify(runs: Runs, maxima: Solution) -> Solution:
 
     maxima = maxima.judged(Outcome.WRONG_HESSIAN, ~_agrees(mismatch, blur))
     maxima = maxima.judged(Outcome.ROUGH, ~(blur < _MOST_BLUR) | (maxima.is_regular & ~falls))
+    maxima = amend(
+        maxima, maxima.is_regular & (blur > 1e-3), lambda some: _polish(runs[some], select(maxima, some))
+    )
     at_an_end = maxima.is_regular & maxima.pinned.any(axis=1)
     return amend(maxima, at_an_end, lambda some: _verify_ends(runs[some], select(maxima, some)))
 
@@ -64,6 +67,12 @@ def _look(
     falls = np.abs(2 * (maxima.loglik - np.array([ahead.loglik, behind.loglik])) - fall) <= 0.3 * fall
     is_all_pinned = maxima.pinned.all(axis=1)
     return *np.where(is_all_pinned, 0.0, [mismatch, blur]), falls.all(axis=0) | is_all_pinned
+
+
+def _polish(runs: Runs, maxima: Solution) -> Solution:
+    """The Hessian was taken a tiny step before the maximum, which shows where it changes this fast."""
+    again = runs.optimise(maxima.free, maxiter=5)
+    return either(again.outcome == maxima.outcome, again, maxima)
 
 
 def _verify_ends(runs: Runs, maxima: Solution) -> Solution:
