@@ -65,6 +65,19 @@ def test_a_derived_quantity_can_end_at_its_own_bound():
     )
 
 
+def test_a_square_with_no_slope_has_an_interval_that_holds_zero():
+    fit = ml.fit(NORMAL, X - 5)
+    square = fit.derive(lambda p: p["mu"] ** 2)
+    assert np.isnan(square.se)
+    assert (*square.confint(), *square.confint().endings) == (
+        0,
+        pytest.approx(fit.confint()["mu"][1] ** 2),
+        "edge",
+        "crossed",
+    )
+    assert ml.fit(NORMAL, X - 4.5).derive(lambda p: p["mu"] ** 2).confint()[0] == 0
+
+
 def test_an_unbounded_profile_is_shown_as_infinite():
     x = stats.t.ppf((np.arange(40) + 0.5) / 40, 5)
     model = ml.Model(

@@ -61,6 +61,19 @@ def test_a_region_maximises_over_the_other_parameters_and_stops_at_an_edge():
     assert (statistic[~crossed] < stats.chi2.ppf(0.95, 2)).all()
 
 
+def test_a_region_around_an_estimate_on_the_boundary():
+    x = np.array([-0.5, 3.0])
+    fit = doubtful_fit(
+        "boundary",
+        lambda s, b: normal(x, jnp.array([s, b]), 1.0),
+        params={"s": ml.positive(), "b": ml.real()},
+    )
+    s, b = fit.region("s", "b").points.T
+    radius = np.sqrt(0.25 + stats.chi2.ppf(0.95, 2))
+    segment = radius**2 * np.arccos(0.5 / radius) - 0.5 * np.sqrt(radius**2 - 0.25)
+    assert (s @ np.roll(b, -1) - b @ np.roll(s, -1)) / 2 == pytest.approx(segment, rel=0.01)
+
+
 def test_a_region_along_a_ridge_is_open():
     fit = doubtful_fit("identify", lambda a, b: normal(X, a, 1.0), start={"a": 0, "b": 0})
     region = fit.region("a", "b", points=4)

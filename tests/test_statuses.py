@@ -46,6 +46,35 @@ def test_separation_keeps_what_is_identified():
         fit.coverage()
 
 
+@pytest.mark.parametrize("shift", [0, 100, 2000, 3e4, 1e7])
+def test_separation_does_not_depend_on_centring(shift):
+    x = np.array([0.0, 1, 2, 3, 4, 4, 5, 6, 7])
+    data = {"X": np.column_stack([x**0, x + shift]), "y": np.arange(9) > 4}
+    fit = doubtful_fit(r"beta\[1\] goes to inf", LOGIT, data)
+    assert fit.loglik == pytest.approx(2 * np.log(0.5), abs=1e-5)
+
+
+def test_functions_of_parameters_that_run_away():
+    x, y = np.arange(9.0), np.arange(9) > 4
+    fit = doubtful_fit("goes to inf", LOGIT, {"X": np.column_stack([x**0, x]), "y": y})
+
+    def loglik(eta):
+        return -np.logaddexp(0, (1 - 2 * y) * eta).sum()
+
+    def effects(p):
+        a, b = p["beta"]
+        return jnp.array([-a / b, jax.nn.sigmoid(a + 7 * b), 1 / b])
+
+    midpoint = profile_limits(lambda m, b: loglik(b * (x - m)), 0, [(2, 4), (5, 7)], (0, 50))
+    (eta,) = profile_limits(lambda eta, b: loglik(eta + b * (x - 7)), 0, [(0, 20)], (0, 50))
+    (slope,) = profile_limits(lambda b, a: loglik(a + b * x), 0, [(0.1, 9)], (-50, 0))
+    derived = fit.derive(effects)
+    np.testing.assert_allclose([derived.value[1:], derived.se[1:]], [[1, 0], [np.nan] * 2], atol=1e-6)
+    np.testing.assert_allclose(
+        derived.confint(), [midpoint, [special.expit(eta), 1], [0, 1 / slope]], atol=1e-5
+    )
+
+
 def test_a_start_far_along_the_slope_is_not_taken_for_a_ridge():
     assert doubtful_fit("goes to inf", LOGIT, SEPARATED, start={"beta": [0, 60]}).status == "no_finite_mle"
 
@@ -92,6 +121,37 @@ def test_a_spike_is_named_and_a_search_never_prefers_it():
 
     found = ml.fit(model, [-1.2, -0.5, -0.1, 5.0, 5.4, 6.0])
     assert (found.status, sorted(found.params["mu"])) == ("ok", pytest.approx([-0.6, 16.4 / 3], abs=1e-6))
+
+
+def generalised_pareto(x, scale, shape):
+    return -jnp.log(scale) - (1 + 1 / shape) * jnp.log1p(shape * x / scale)
+
+
+def test_a_short_tail_is_unbounded_or_blocks_a_profile_but_is_never_an_edge():
+    model = ml.Model(generalised_pareto, {"scale": POSITIVE, "shape": REAL})
+    shorter, short = (
+        stats.genpareto.rvs(c, size=25, random_state=np.random.default_rng(1)) for c in (-1.3, -0.4)
+    )
+    assert doubtful_fit("without bound", model, shorter).status == "no_finite_mle"
+    with pytest.warns(ml.FitWarning, match="lower limit of shape"):
+        assert np.isnan(ml.fit(model, short).confint()["shape"][0])
+
+
+def test_a_curve_with_no_plateau_has_one_sided_limits():
+    dose = np.repeat([0, 1, 2, 4, 8.0], 2)
+    y = 0.5 * dose + 0.01 * dose**2 + np.tile([0.3, -0.3], 5)
+    params = {"top": REAL, "half": POSITIVE}
+    fit = doubtful_fit(
+        "top goes to inf", lambda top, half: normal(y, top * dose / (half + dose), 0.5), params=params
+    )
+    straight = stats.norm.logpdf(y, dose * (dose @ y) / (dose @ dose), 0.5).sum()
+    (lowest,) = profile_limits(
+        lambda top, half: stats.norm.logpdf(y, top * dose / (half + dose), 0.5).sum(),
+        straight,
+        [(5, 500)],
+        (1, 2000),
+    )
+    np.testing.assert_allclose(fit.confint()["top"], [lowest, np.inf], rtol=1e-4)
 
 
 def test_a_negative_log_likelihood_is_suspected():
@@ -216,6 +276,18 @@ def test_a_redundant_dummy_changes_no_other_error(seed):
     fit = doubtful_fit(r"b\[2\] and b\[3\]:", lambda b: normal(y, X @ b, 1.0), params={"b": ml.real(5)})
     rest = np.linalg.pinv(X[:, 1:] / np.linalg.norm(X[:, 1:], axis=0))[-1] / np.linalg.norm(X[:, -1])
     assert (fit.params["b"][4], fit.se["b"][4]) == pytest.approx((rest @ y, np.linalg.norm(rest)), rel=1e-6)
+
+
+def test_a_softmax_is_a_ridge_until_a_constraint_centres_it():
+    counts = np.array([30, 20, 50])
+    model = ml.Model(lambda k, b: k * jax.nn.log_softmax(b), {"b": ml.real(3)})
+    fit = doubtful_fit("do not identify", model, counts)
+    assert (fit.df, fit.derive(lambda p: p["b"][0] - p["b"][1]).se) == pytest.approx(
+        (2, np.sqrt(1 / 30 + 1 / 20))
+    )
+    centring = np.eye(3) - 1 / 3
+    centred = ml.fit(model, counts, constraints=lambda p: p["b"].sum() == 0)
+    np.testing.assert_allclose(centred.cov, centring @ np.diag(1 / counts) @ centring, rtol=1e-7)
 
 
 LAPLACE = ml.Model(lambda x, m, s: jstats.laplace.logpdf(x, m, s), {"m": REAL, "s": POSITIVE}, support=REAL)

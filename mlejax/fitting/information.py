@@ -12,7 +12,7 @@ from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.simulation.information import expected_information
 from mlejax.solving.solution import Outcome
-from mlejax.solving.spectra import root_diagonal
+from mlejax.solving.spectra import outer, root_diagonal
 
 
 def information(kind: str, model: Model, data: Data, problem: Problem, params: Values) -> np.ndarray:
@@ -29,7 +29,7 @@ def information(kind: str, model: Model, data: Data, problem: Problem, params: V
 
 
 def degrees_of_freedom(inference: Inference, params: Values, cov: np.ndarray) -> float:
-    """Less one for each independent equality, and less the share of the information that a penalty gave."""
+    """Less one for each equality and flat direction, and less the share of information due to a penalty."""
     problem, solution = inference.fitter.problem, inference.solution
     is_equality, count = problem.conditions.is_equality, float(problem.layout.size)
     if is_equality.any():
@@ -37,6 +37,10 @@ def degrees_of_freedom(inference: Inference, params: Values, cov: np.ndarray) ->
         normals = normals[0, is_equality] / root_diagonal(solution.information)
         lengths = np.linalg.norm(normals, axis=1, keepdims=True)
         count -= np.linalg.matrix_rank(normals / np.where(lengths > 0, lengths, 1.0), tol=1e-8)
+    if solution.outcome[0] == Outcome.RIDGE:
+        count -= np.linalg.matrix_rank(
+            solution.doubt[0] * outer(root_diagonal(solution.information[0])), rtol=1e-8
+        )
     if problem.conditions.penalty is None:
         return count
     if solution.outcome[0] == Outcome.KINK:

@@ -4,7 +4,7 @@ A held quantity is one more equality constraint. So this serves every kind of fi
 `profile_search` serves regular ones many times faster.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -13,6 +13,7 @@ import numpy as np
 from mlejax.inference.quantities import Quantities
 from mlejax.likelihood.conditions import Constraint
 from mlejax.likelihood.problem import Softness
+from mlejax.modelling.domains import Interval
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.hardening import at_level, harden
 from mlejax.solving.solution import Outcome, Solution, select
@@ -39,7 +40,9 @@ class Holder:
     summit: Solution
     targets: np.ndarray  # positions among the quantities, a row for each run
     bounds: np.ndarray
-    centre: np.ndarray  # their values at the summit
+    strides: np.ndarray  # about a standard error of each coordinate
+    start: np.ndarray  # the summit, unless another point is better to set out from
+    centre: np.ndarray  # the quantities' values there
     spread: np.ndarray  # their covariance, or something of that size where they have none
 
     @classmethod
@@ -67,22 +70,29 @@ class Holder:
         softness = Softness(np.ones(count), switches, sizes, 0 * sizes)
         fitter = replace(fitter, problem=replace(problem, conditions=conditions), softness=softness)
 
-        columns = targets + own.shape[1]
-        values, jacobian, _ = fitter.margins(summit.free, 0 * sizes)
-        jacobian = np.take_along_axis(jacobian, columns[..., None], axis=1)
-        spread = jacobian @ _working_covariance(summit, reach) @ jacobian.swapaxes(1, 2)
-        return cls(fitter, summit, columns, bounds[targets], np.take_along_axis(values, columns, 1), spread)
+        cov, columns = _working_covariance(summit, reach), targets + own.shape[1]
+        strides = np.sqrt(cov.diagonal(axis1=1, axis2=2))
+        holder = cls(fitter, summit, columns, bounds[targets], strides, summit.free, np.zeros(0), np.zeros(0))
+        centre, jacobian = holder.values_at(summit.free)
+        return replace(holder, centre=centre, spread=jacobian @ cov @ jacobian.swapaxes(1, 2))
 
     def __getitem__(self, positions: Any) -> Self:
-        parts = select((self.summit, self.targets, self.bounds, self.centre, self.spread), positions)
-        return type(self)(self.fitter[positions], *parts)
+        rest = (getattr(self, field.name) for field in fields(self)[1:])
+        return type(self)(self.fitter[positions], *select(tuple(rest), positions))
+
+    def values_at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The quantities and their Jacobian."""
+        weights = np.zeros((len(points), len(self.fitter.problem.conditions.is_equality)))
+        values, jacobian, _ = self.fitter.margins(points, weights)
+        runs = np.arange(len(points))[:, None]
+        return values[runs, self.targets], jacobian[runs, self.targets]
 
     @property
     def scale(self) -> np.ndarray:
         return np.sqrt(self.spread.diagonal(axis1=1, axis2=2))
 
     def fit(self, values: np.ndarray, starts: np.ndarray) -> HeldFit:
-        softness, is_held = self._springs(values)
+        softness, is_held = self._springs(values, starts)
         sizes, is_equality = softness.constraints, self.fitter.problem.conditions.is_equality
         levels = _LEVELS if softness.switches.any() else _LEVELS[::2]
         summit = self.summit._replace(resolution=np.maximum(self.summit.resolution, _LEAST_RESOLUTION))
@@ -104,7 +114,7 @@ class Holder:
         drop = (
             summit.loglik - there.loglik + rest - np.where((gap > 0) & (gap < 10 * summit.resolution), gap, 0)
         )
-        drop[reached > np.where(arrived, 2e-7, 2e-3)] = np.nan
+        drop[(reached > levels[-1]) | (~arrived & ~self._may_stop_short(margins))] = np.nan
         drop[~(is_met | is_held).all(axis=1)] = np.inf
 
         if (is_own := is_equality & ~is_held & (sizes > 0)).any():  # undo their stretching by the pull
@@ -113,11 +123,25 @@ class Holder:
         values = np.take_along_axis(margins, self.targets, axis=1)
         return HeldFit(found.free, values, drop, arrived, noise_at(hard, there))
 
-    def _springs(self, values: np.ndarray) -> tuple[Softness, np.ndarray]:
+    def _may_stop_short(self, margins: np.ndarray) -> np.ndarray:
+        """A parameter can be stopped by its domain, a constraint or a wall. Otherwise it is the fit that failed."""
+        assert self.fitter.softness is not None
+        problem, softness = self.fitter.problem, self.fitter.softness
+        own = len(problem.conditions.is_equality) - len(problem.conditions.constraints[-1].is_equality)
+        room = np.abs(self.bounds - np.take_along_axis(margins, self.targets, axis=1)[..., None]).min(axis=-1)
+        is_derived = self.targets >= own + len(problem.layout.names)
+        is_tied = problem.layout.size > sum(
+            isinstance(b.domain, Interval) * len(b.indices) for b in problem.layout.blocks
+        )
+        has_wall = (softness.switches * problem.is_wall).any(axis=1)
+        return (is_derived | (room < 1e-2 * self.scale)).any(axis=1) | has_wall | (own > 0) | is_tied
+
+    def _springs(self, values: np.ndarray, starts: np.ndarray) -> tuple[Softness, np.ndarray]:
         """The softness that holds the quantities at these values, and which margins are theirs."""
         assert self.fitter.softness is not None
         room = np.abs(self.bounds - values[..., None]).min(axis=-1)
-        widths = np.maximum(np.abs(values - self.centre), self.scale)
+        # A spring that is slack at first would let a nearby start slide away, perhaps to another branch.
+        widths = np.fmax(np.abs(values - self.values_at(starts)[0]), self.scale / 4)
         widths = np.where(room > 0, np.minimum(widths, room), widths)
         sizes = self.fitter.softness.constraints.copy()
         targets, is_held = np.zeros(sizes.shape), np.zeros(sizes.shape, bool)

@@ -2,25 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from mlejax.errors import listing, suggestion
-from mlejax.inference.held import Holder
-from mlejax.inference.profile import Limits, profile_limit
-from mlejax.inference.profile_search import MOST_ITERATIONS, Ending
+from mlejax.inference.profile import Limits
+from mlejax.inference.profile_search import Ending
+from mlejax.inference.profiler import Profiler
 from mlejax.inference.quantities import Quantities
-from mlejax.inference.rays import along_rays
 from mlejax.inference.wald import Estimates, estimate, limit_of, wald_limits
 from mlejax.replication.batches import over_items
 from mlejax.replication.fitter import Fitter
-from mlejax.solving.solution import Outcome, Solution, amend, overwrite, select
-from mlejax.solving.surroundings import noise_at
+from mlejax.solving.solution import Outcome, Solution, amend, select
 
 METHODS = {"wald": "Wald", "profile": "profile"}  # and their names in prose
-_BUDGETS = (6, 20, 80, MOST_ITERATIONS)
 
 
 def read_method(method: object) -> str:
@@ -30,15 +25,6 @@ def read_method(method: object) -> str:
             f"{suggestion(method, METHODS)}"
         )
     return method
-
-
-class Task(NamedTuple):
-    """Limits that are wanted."""
-
-    row: np.ndarray
-    target: np.ndarray
-    side: np.ndarray  # -1 for the lower, +1 for the upper
-    bounds: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -54,12 +40,18 @@ class Inference:
         found = self._estimate(self.solution)
 
         def in_the_limit(rows: np.ndarray) -> Estimates:
-            solution, (here, se) = select((self.solution, found), rows)
-            points = (solution._replace(free=solution.free + k * solution.heading) for k in (-1, 1))
-            behind, ahead = (self._estimate(point).value for point in points)
+            solution, (here, se, is_still) = select((self.solution, found), rows)
+            next_, far, further = (
+                self._estimate(solution._replace(free=solution.free + k * solution.heading))
+                for k in (1, 1e3, 1e6)
+            )
             with np.errstate(all="ignore"):
-                limit = limit_of(behind, here, ahead, self.quantities.bounds)
-            return Estimates(np.where(np.isnan(se), limit, here), se)
+                # An error that is still changing belongs to where the climb paused, and not to the limit.
+                is_steady = (np.abs(next_.se / se - 1) < 0.02) | (se > 0) & _is_geometric(
+                    solution, self.fitter
+                )
+                value = np.where(is_steady, here, limit_of(here, far.value, further.value))
+            return Estimates(value, np.where(is_steady, se, np.nan), is_still)
 
         return amend(found, self.solution.outcome == Outcome.RUNAWAY, in_the_limit)
 
@@ -67,91 +59,19 @@ class Inference:
         solution = solution.essentials()
         return over_items(estimate, (), self.fitter.plan, (self.fitter.problem, self.quantities), solution)
 
-    def holder(self, rows: np.ndarray, targets: np.ndarray, rounding: bool = False) -> Holder:
-        """For fits of these rows that hold the quantities at the positions `targets`."""
-        summit = select(self.solution, rows)
-        is_rough = summit.blamed.any(axis=1) | rounding
-        return Holder.of(self.fitter[rows], summit, self.quantities, targets, is_rough)
+    @property
+    def profiler(self) -> Profiler:
+        return Profiler(self.fitter, self.solution, self.quantities, self.estimates)
 
     def limits(self, method: str, z: float, targets: np.ndarray) -> Limits:
         if method == "wald":
             value = wald_limits(self.estimates.value[:, targets], self.estimates.se[:, targets], z)
             return Limits(value, np.where(np.isnan(value), Ending.FAILED, Ending.CROSSED))
         with np.errstate(all="ignore"):
-            return self._profile(z, targets)
+            return self.profiler.limits(z, targets)
 
-    def _profile(self, z: float, targets: np.ndarray) -> Limits:
-        solution, problem = self.solution, self.fitter.problem
-        count = len(solution.outcome)
-        grid = np.meshgrid(np.arange(count), targets, [-1.0, 1.0], indexing="ij")
-        row, target, side = (part.ravel() for part in grid)
-        tasks = Task(row, target, side, self.quantities.bounds[target])
-        limits = Limits(np.full(len(row), np.nan), np.full(len(row), Ending.FAILED))
 
-        is_plain = solution.is_regular & (solution.resolution == 0) & (not problem.conditions.constraints)
-        limits = amend(limits, is_plain[row], lambda some: self._by_spring(z, select(tasks, some)))
-        is_left = solution.is_summit[row] & limits.is_lost
-        if is_left.any():
-            # Chi-square theory fails for whatever sits where the support meets the data.
-            is_left &= (solution.outcome[row] != Outcome.WALL) | ~np.isnan(self.estimates.se[row, target])
-        for rounding in (False, True) if len(problem.is_wall) else (False,):
-            if len(left := np.flatnonzero(is_left)):
-                found = self._by_holding(z, select(tasks, left), rounding)
-                is_news = ~found.is_lost
-                limits = overwrite(limits, left[is_news], select(found, is_news))
-                is_left[left[is_news]] = False
-        return Limits(*(part.reshape(count, len(targets), 2) for part in limits))
-
-    def _by_holding(self, z: float, tasks: Task, rounding: bool) -> Limits:
-        end = np.where(tasks.side > 0, tasks.bounds[:, 1], tasks.bounds[:, 0])
-
-        def walk(some: np.ndarray) -> Limits:
-            row, target, side, _ = select(tasks, some)
-            holder = self.holder(row, target[:, None], rounding)
-            value, ending = along_rays(holder, side[:, None] * holder.scale, z, np.ones((len(row), 1), bool))
-            return Limits(np.where(ending == Ending.RANGE_END, end[some], value[:, 0]), ending)
-
-        at_the_end = Limits(end, np.full(len(end), Ending.RANGE_END))
-        return amend(at_the_end, self.estimates.value[tasks.row, tasks.target] != end, walk)
-
-    def _by_spring(self, z: float, tasks: Task) -> Limits:
-        limits = self._search(z, tasks)
-        # A tail probability spans more powers of ten than a linear scale can. If its range is guessed from
-        # its value and the profile then crosses, that is the limit whether or not the guess was right.
-        if len(again := np.flatnonzero(limits.is_lost & np.isinf(tasks.bounds).all(axis=1))):
-            value = self.estimates.value[tasks.row[again], tasks.target[again]][:, None]
-            guess = np.select([value < 0, value < 1], [[-np.inf, 0.0], [0.0, 1.0]], [0.0, np.inf])
-            retried = self._search(z, select(tasks, again)._replace(bounds=guess))
-            crossed = retried.ending == Ending.CROSSED
-            limits = overwrite(limits, again[crossed], select(retried, crossed))
-        return limits
-
-    def _search(self, z: float, tasks: Task) -> Limits:
-        """As with fits, the slow searches are cut short and run again together."""
-        fitter = self.fitter
-        solution = self.solution.essentials()._replace(doubt=None)
-        padded = select(solution, np.arange(len(fitter.responses)) % len(solution.outcome))
-        shared = (fitter.problem, self.quantities, fitter.responses, jax.device_put(padded), np.float64(z))
-        limits = Limits(np.full(len(tasks.row), np.nan), np.full(len(tasks.row), Ending.UNFINISHED))
-        for budget in _BUDGETS if fitter.plan.lanes > 1 else _BUDGETS[-1:]:
-            if len(left := np.flatnonzero(limits.ending == Ending.UNFINISHED)):
-                found, points = over_items(
-                    profile_limit, (), fitter.plan, (*shared, np.int64(budget)), *select(tasks, left)
-                )
-                limits = overwrite(limits, left, self._unless_noise(found, tasks.row[left], points))
-        return limits
-
-    def _unless_noise(self, limits: Limits, rows: np.ndarray, points: np.ndarray) -> Limits:
-        """A higher likelihood that is only rounding noise is no better maximum."""
-
-        def judge(some: np.ndarray) -> np.ndarray:
-            fitter = self.fitter[rows[some]]
-            there = fitter.evaluate(points[some])
-            is_real = there.loglik - self.solution.loglik[rows[some]] > 100 * noise_at(fitter, there)
-            travel = (
-                np.abs(there.free - self.solution.free[rows[some]]) * fitter.problem.layout.is_logarithmic
-            )
-            is_real &= (travel < 12).all(axis=1)  # further out, even the noise may have been rounded away
-            return np.where(is_real, Ending.BETTER_MAXIMUM, Ending.FAILED)
-
-        return limits._replace(ending=amend(limits.ending, limits.ending == Ending.BETTER_MAXIMUM, judge))
+def _is_geometric(solution: Solution, fitter: Fitter) -> np.ndarray:
+    """Whether a linear coordinate grows by a factor at each stride, so that the valley bends."""
+    is_long = np.abs(solution.heading) > np.abs(solution.free) / 2
+    return is_long[:, fitter.problem.layout.linear].any(axis=1, keepdims=True)

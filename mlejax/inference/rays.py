@@ -49,7 +49,7 @@ def along_rays(holder: Holder, directions: np.ndarray, z: float, is_linked: np.n
     start, unknown = Mark(zero, zero), Mark(zero + np.inf, zero + np.inf)
     ending = np.where(np.isfinite(origin + directions).all(axis=1), Ending.UNFINISHED, Ending.FAILED)
     ending = np.where((directions == 0).all(axis=1), Ending.OWN_END, ending)
-    free, is_linear = holder.summit.free, ~holder.fitter.problem.layout.is_logarithmic
+    free, is_linear = holder.start, ~holder.fitter.problem.layout.is_logarithmic
     walk = Walk(
         np.minimum(z, longest), start, start, unknown, free, 0 * free, zero, zero, zero + np.inf, zero, ending
     )
@@ -100,7 +100,9 @@ def _take_stock(walk: Walk, fit: HeldFit, z: float, longest: np.ndarray, resolut
     cases = {
         Ending.BETTER_MAXIMUM: fit.drop < -1e-3 - 10 * noise,
         Ending.OWN_END: (is_inside & ~fit.arrived) | (is_pinched & is_inside & np.isinf(outside.root)),
-        Ending.CROSSED: is_near | (is_pinched & np.isfinite(outside.root)),
+        Ending.CROSSED: is_near | (is_pinched & (outside.root - inside.root < 1e-2)),
+        Ending.FAILED: is_pinched
+        & np.isfinite(outside.root),  # a jump means that a fit was left on a wrong branch
         Ending.RANGE_END: levelling >= 8,
     }
     ending = np.select(list(cases.values()), list(map(int, cases)), Ending.UNFINISHED)

@@ -11,12 +11,14 @@ import numpy as np
 from mlejax.inference.quantities import Quantities
 from mlejax.likelihood.problem import Problem
 from mlejax.solving.solution import Solution
+from mlejax.solving.spectra import irregular
 from mlejax.tracing.program import Array
 
 
 class Estimates(NamedTuple):
     value: Array
     se: Array
+    is_still: Array  # it has no slope to speak of, so the delta method says nothing
 
 
 def critical_value(level: float) -> float:
@@ -33,7 +35,17 @@ def at_the_edge(solution: Solution) -> jax.Array:
 
 def estimate(problem: Problem, quantities: Quantities, solution: Solution) -> Estimates:
     value, jacobian = _linearise(problem, quantities, solution)
-    return Estimates(value, jnp.sqrt(jnp.maximum(_variances(jacobian, solution.cov), 0.0)))
+    se = jnp.sqrt(jnp.maximum(_variances(jacobian, solution.cov), 0.0))
+    if not quantities.derived:
+        return Estimates(value, se, jnp.zeros(len(value), bool))
+
+    sd = jnp.sqrt(jnp.diag(solution.cov))
+    weights = jnp.where((sd > 0) & ~solution.pinned, irregular(len(sd)) / sd, 0.0)
+    step = jnp.where(solution.pinned, 0.0, 0.01 * solution.cov @ weights / len(sd))
+    around = jax.vmap(lambda k: quantities(problem, solution.free + k * step))(np.array([-1.0, 0.0, 1.0]))
+    bend = jnp.abs(around[0] - 2 * around[1] + around[2])  # 1e-4 of what it is over a standard error
+    is_curved = (se < bend) & (bend > 1e-14 * jnp.abs(value)) & solution.is_regular
+    return Estimates(value, jnp.where(is_curved, jnp.nan, se), is_curved | (se == 0))
 
 
 @jax.jit
@@ -67,14 +79,10 @@ def _variances(jacobian: jax.Array, cov: jax.Array) -> jax.Array:
     return jnp.sum((jacobian @ cov) * jacobian, axis=1)
 
 
-def limit_of(behind: np.ndarray, here: np.ndarray, ahead: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Where quantities are going, from their values a stride apart on the way to infinity."""
-    before, after = here - behind, ahead - here
-    limit = np.where(after == before, here, ahead + after**2 / (before - after))  # of a geometric series
-    limit = np.where((after / before > 0.9) | np.isinf(ahead), np.sign(after) * np.inf, limit)
-    for end in bounds.T:
-        limit = np.where(np.abs(limit - end) < 1e-2 * np.abs(here - end), end, limit)
-    return np.where(after * before > 0, np.clip(limit, *bounds.T), here)
+def limit_of(here: np.ndarray, far: np.ndarray, further: np.ndarray) -> np.ndarray:
+    """Where quantities are going, from their values a thousand and a million strides towards infinity."""
+    diverges = np.isinf(further) | (np.abs(further - far) > np.abs(far - here) / 2)
+    return np.select([np.isnan(further), diverges], [here, np.sign(further - here) * np.inf], further)
 
 
 def wald_limits(value: np.ndarray, se: np.ndarray, z: float) -> np.ndarray:

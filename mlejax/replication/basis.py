@@ -8,14 +8,14 @@ import numpy as np
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.maximise import set_out
 from mlejax.solving.solution import Outcome, Solution, select
-from mlejax.solving.spectra import Spectrum, outer, root_diagonal
+from mlejax.solving.spectra import Spectrum, irregular, outer, root_diagonal
 from mlejax.solving.surroundings import reach_of
 
 _MOST_INFLATION = 1e8  # of a variance by collinearity; a standard error then keeps 8 digits
 _ROUNDING = 1e-15  # in an eigenvalue
 
 
-def decorrelated(fitter: Fitter, point: np.ndarray) -> Fitter | None:
+def decorrelated(fitter: Fitter, point: np.ndarray, inflation: float = _MOST_INFLATION) -> Fitter | None:
     """The fitter in such coordinates, if its first run needs them at a point in the layout's.
 
     The information squares a design's condition number, so it takes two passes to resolve one. The second
@@ -26,22 +26,31 @@ def decorrelated(fitter: Fitter, point: np.ndarray) -> Fitter | None:
     matrix = _information(fitter, point)
     scale = root_diagonal(matrix)
     values, vectors = np.linalg.eigh(matrix / outer(scale))
-    weak = np.count_nonzero(np.abs(values) < 1 / _MOST_INFLATION)
+    weak = np.count_nonzero(np.abs(values) < 1 / inflation)
     if not weak or not np.diag(matrix).all():
         return None
     basis = (vectors / np.sqrt(np.maximum(np.abs(values), _ROUNDING))) @ vectors.T / scale[:, None]
 
-    values, vectors = np.linalg.eigh(_information(_in_basis(fitter, basis), point))
+    stretched, linear = _in_basis(fitter, basis), fitter.problem.layout.linear
+    values, vectors = np.linalg.eigh(_information(stretched, point))
     is_singular = np.abs(values) < 1e-11
+    # Where terms cancel, as in a softmax, what was stretched is rounding noise, and differs at every point.
+    for nudge in 1e-5 * irregular(2, len(linear)):
+        nearby = point.copy()
+        nearby[linear] += (
+            nudge / scale if fitter.problem.basis is None else fitter.problem.basis @ (nudge / scale)
+        )
+        again = np.sum(vectors * (_information(stretched, nearby) @ vectors), axis=0)
+        is_singular |= ~(np.abs(again - values) < 0.01 * np.abs(values))
     if np.count_nonzero(is_singular) >= weak:
         return None
     factors = np.where(is_singular, np.sqrt(_ROUNDING), np.maximum(np.abs(values), 1e-11) ** -0.5)
     return _in_basis(fitter, basis @ (vectors * factors) @ vectors.T)
 
 
-def for_its_design(fitter: Fitter, start: np.ndarray) -> Fitter:
+def for_its_design(fitter: Fitter, start: np.ndarray, inflation: float = _MOST_INFLATION) -> Fitter:
     """Collinearity that is due to the design, and not to the start, is the same at other points."""
-    rebased = decorrelated(fitter, start)
+    rebased = decorrelated(fitter, start, inflation)
     if rebased is None:
         return fitter
     problem = rebased.problem

@@ -71,6 +71,14 @@ class Contest:
             )
             self.best = overwrite(self.best, runs[wins], select(winners, wins))
 
+        # With no summit in sight, a spike says more than a stall does.
+        is_spike = entries.solution.outcome.reshape(merit.shape) == Outcome.UNBOUNDED
+        says_more = self.best.solution.has_failed[runs] & is_spike.any(axis=1)
+        spikes = select(entries, (np.arange(len(runs)) * tries + is_spike.argmax(axis=1))[says_more])
+        self.best = overwrite(
+            self.best, runs[says_more], spikes._replace(merit=self.best.merit[runs[says_more]])
+        )
+
         leader, found = select(self.best.solution, runs), entries.solution
         with np.errstate(invalid="ignore"):
             drops = leader.loglik[:, None] - np.column_stack([found.loglik.reshape(merit.shape), earlier])

@@ -25,8 +25,15 @@ def search_with_remedies(fitter: Fitter, samples: Any, given: np.ndarray) -> tup
         found = Search(easy, given, [easy])
     else:
         guess = candidate_starts(fitter.problem.layout, np.asarray(samples)[fitter.rows[:1]])[0, 0]
-        fitter = for_its_design(fitter, np.where(is_missing[0], guess, given[0]))
+        start = np.where(is_missing[0], guess, given[0])
+        fitter = for_its_design(fitter, start)
         found = search(fitter, samples, given)
+        # Even mild collinearity can make a slope to infinity look like a ridge.
+        is_unclear = (found.best.outcome == Outcome.RIDGE) | found.best.has_failed
+        if is_unclear[0] and (rebased := for_its_design(fitter, start, 1e3)) is not fitter:
+            attempt = search(rebased, samples, given)
+            if attempt.best.outcome[0] < Outcome.RIDGE and _is_no_worse(attempt.best, found.best):
+                fitter, found = rebased, attempt
 
     for remedy in (_forward_mode, _differences):
         with np.errstate(all="ignore"):

@@ -29,7 +29,8 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
     Starts are guessed from `samples`, which has a row for each of the fitter's responses.
     """
     if np.isnan(given).any():
-        return _from_guesses(fitter, guessed(fitter, samples, given), np.isnan(given).any(axis=0))
+        with np.errstate(invalid="ignore"):  # where no start is usable, heights are infinite
+            return _from_guesses(fitter, guessed(fitter, samples, given), np.isnan(given).any(axis=0))
 
     starts = fitter.problem.into_basis(given)
     own = maximise(fitter, starts, trusted_iterations)

@@ -4,13 +4,13 @@ import numpy as np
 
 from mlejax.solving.runs import Runs
 from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite, select
-from mlejax.solving.spectra import FLAT, Spectrum, gap_of, times, unpinned
+from mlejax.solving.spectra import Spectrum, gap_of, times, unpinned
 from mlejax.solving.surroundings import noise_at
 
 _FIRST_GAP, _LAST_GAP = 3e-2, 3e-8  # left to gain
 _NARROWING = 15.0  # of the gap, from one rung to the next
 _MOST_RUNGS = 10
-_DAMPING = FLAT / 10
+_DAMPING = 3e-12  # just enough to make a ridge definite, for one may lie beside the slope
 
 
 def find_runaways(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
@@ -19,7 +19,7 @@ def find_runaways(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
     Towards a maximum the strides between rungs shrink. Towards infinity they do not, and the information
     drains away. The verdict rests on the last rungs before any rounding noise, and so does the limit.
     """
-    first, second, last = _last_three_rungs(runs, starts, _FIRST_GAP)
+    bottom, first, second, last = _rungs(runs, starts, _FIRST_GAP)
     earlier, stride = second.free - first.free, last.free - second.free
     growth = last.cov.diagonal(axis1=1, axis2=2) / first.cov.diagonal(axis1=1, axis2=2)
     is_moving = (stride / earlier > 0.5) & (stride**2 * first.curvature > 0.01 * gap_of(first)[:, None])
@@ -49,6 +49,7 @@ def find_runaways(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
         outcome=np.where(is_boundary, Outcome.BOUNDARY, Outcome.RUNAWAY),
         doubt=spectrum.doubt() + spectrum.inverse() - propped.inverse(),
         heading=heading,
+        foot=bottom.free,
         resolution=np.maximum(left, _LAST_GAP / _NARROWING),
     )
     return either(escapes, limit, stops)
@@ -65,8 +66,8 @@ def find_runaways_from_the_origin(runs: Runs, starts: np.ndarray, stops: Solutio
     return either(found.loglik > stops.loglik - 1e-3, found, stops)
 
 
-def _last_three_rungs(runs: Runs, starts: np.ndarray, first_gap: float) -> list[Solution]:
-    """Of those that are clear of rounding noise. With fewer, the last has the outcome STALLED."""
+def _rungs(runs: Runs, starts: np.ndarray, first_gap: float) -> list[Solution]:
+    """The bottom, and the last three that are clear of noise. With fewer, the last is marked STALLED."""
     bottom = runs.optimise(starts, tol=first_gap, certify=False, damping=_DAMPING)
     rungs, counts, climbing = [bottom] * 3, np.ones(len(starts), int), np.flatnonzero(bottom.is_regular)
     met_noise = ~bottom.is_regular & (noise_at(runs, bottom) > first_gap / 100)
@@ -78,6 +79,10 @@ def _last_three_rungs(runs: Runs, starts: np.ndarray, first_gap: float) -> list[
         rung = runs[climbing].optimise(below.free, tol=gap / _NARROWING, certify=False, damping=_DAMPING)
         rise, rounding = rung.loglik - below.loglik, 1e-13 + 1e-14 * np.abs(below.loglik)
         met_noise[climbing] = noise_at(runs[climbing], rung) > gap / _NARROWING / 100 + rounding
+        # Losing rank, or being held back by the damping, is as bad as noise.
+        met_noise[climbing] |= ~rung.is_regular & (rung.outcome != Outcome.UNFINISHED)
+        step = times(rung.cov, unpinned(rung)[0])
+        met_noise[climbing] |= _DAMPING * np.sum(rung.curvature * step**2, axis=1) > 0.03 * gap_of(rung)
         is_sound = (
             rung.is_regular
             & ~met_noise[climbing]
@@ -94,7 +99,7 @@ def _last_three_rungs(runs: Runs, starts: np.ndarray, first_gap: float) -> list[
 
     rungs[2] = rungs[2].judged(Outcome.STALLED, counts < 3)
     needs_room = met_noise & (counts < 3) & (first_gap < 10)  # a large sample meets the noise sooner
-    return amend(rungs, needs_room, lambda some: _last_three_rungs(runs[some], starts[some], 30 * first_gap))
+    return amend([bottom, *rungs], needs_room, lambda some: _rungs(runs[some], starts[some], 30 * first_gap))
 
 
 def find_needles(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:

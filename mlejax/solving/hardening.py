@@ -1,14 +1,15 @@
 """Following the maximum of a softened problem as the softness is taken away."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mlejax.likelihood.problem import Softness
 from mlejax.solving.runs import Runs
-from mlejax.solving.solution import Outcome, Solution, amend
-from mlejax.solving.spectra import unpinned
+from mlejax.solving.solution import Outcome, Solution, amend, select
+from mlejax.solving.spectra import Spectrum, times, unpinned
 
 _ITERATIONS_PER_LEVEL = 200
 
@@ -55,10 +56,24 @@ def harden(
             brake,
         )
         path.append(found.free)
-        slopes = np.nan_to_num(unpinned(found)[0] ** 2 / np.abs(found.curvature)).sum(axis=1)
-        kept_up = found.is_regular | (kept_up & np.isfinite(found.loglik) & (slopes < 1e-4))
+        is_level = amend(found.is_regular, ~found.is_regular, partial(_is_level, runs, found, starts))
+        kept_up = found.is_regular | (kept_up & is_level)
         reached[kept_up] = level
     return Hardened(found, path[-2], reached)
+
+
+def _is_level(runs: Runs, found: Solution, starts: np.ndarray, some: np.ndarray) -> np.ndarray:
+    """For runs too stiff or too flat for Newton's own verdict: whether any direction has a slope left."""
+    point = select(found, some)
+    score, information = unpinned(point)
+    spectrum = Spectrum.of(information)
+    slopes = np.abs(times(spectrum.vectors.swapaxes(1, 2), score))
+    size = np.where(
+        runs.problem.layout.is_logarithmic, 1.0, np.maximum(np.abs(starts[some]), np.abs(point.free))
+    )
+    per_size = np.nan_to_num(slopes / np.linalg.norm(spectrum.vectors / size[..., None], axis=1))
+    is_done = np.where(spectrum.values > 1e-13, slopes**2 < 1e-4 * spectrum.values, per_size < 1e-3)
+    return np.isfinite(point.loglik) & is_done.all(axis=1)
 
 
 def _solve(runs: Runs, guess: np.ndarray, safe: np.ndarray, tol: np.ndarray, brake: np.ndarray) -> Solution:

@@ -68,14 +68,21 @@ class Solution(NamedTuple):
     iterations: Array
     doubt: Array = None  # the part of the covariance that has no meaning
     heading: Array = None  # a stride towards infinity, or towards an end
+    foot: Array = None  # a point on that slope at which a little was still to gain
     blamed: Array = None  # the coordinates at a kink or a wall, or on an infinite spike
     binding: Array = None  # the margins of inequalities that are 0
     resolution: Array = None  # the gain below which rounding may take over; 0 for a clean maximum
 
     def completed(self, margins: int) -> "Solution":
         count, size = self.free.shape
-        blanks = (np.zeros(self.cov.shape), np.zeros((count, size)), np.zeros((count, size), bool))
-        return Solution(*self[:8], *blanks, np.zeros((count, margins), bool), np.zeros(count))
+        return self._replace(
+            doubt=np.zeros(self.cov.shape),
+            heading=np.zeros((count, size)),
+            foot=np.zeros((count, size)),
+            blamed=np.zeros((count, size), bool),
+            binding=np.zeros((count, margins), bool),
+            resolution=np.zeros(count),
+        )
 
     def essentials(self) -> "Solution":
         """All that the kernels for intervals read, since the rest would take time to send."""

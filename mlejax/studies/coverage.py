@@ -126,8 +126,19 @@ def coverage(
         count,
         seed,
         tuple(runs),
-        penalty is not None,
+        _notes(conditions, values),
     )
+
+
+def _notes(conditions: Conditions, truth: Values) -> tuple[str, ...]:
+    margins = conditions.values(truth)[: len(conditions.is_equality)]
+    size = max(np.abs(value).max() for value in truth.values())
+    is_broken = np.where(conditions.is_equality, np.abs(margins), -margins) > 1e-8 * size
+    broken = listing(f"constraints[{k}]" for k in np.unique(conditions.positions[is_broken]))
+    notes = [f"The true values break {broken}, so the fitted model is wrong."] * bool(broken)
+    if conditions.penalty:
+        notes.append("The penalty was the same in every replicate, so any measurement in it was not redrawn.")
+    return tuple(notes)
 
 
 def _quantities(

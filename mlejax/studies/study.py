@@ -52,7 +52,7 @@ class CoverageStudy(Printable):
     replicates: int
     seed: int
     _runs: tuple[Run, ...]
-    _is_penalised: bool
+    _notes: tuple[str, ...]
 
     @property
     def start(self) -> str:
@@ -159,10 +159,7 @@ class CoverageStudy(Printable):
             for run in self._runs
             if (found := (+run.statuses).most_common()) != [(Status.OK, self.replicates)]
         ]
-        redrawn = (
-            "The penalty was the same in every replicate: an auxiliary measurement in it is not redrawn."
-        )
-        return notes + [redrawn] * self._is_penalised
+        return [*notes, *self._notes]
 
     def _failure_notes(self) -> list[str]:
         groups: dict[tuple[int, Result], list[tuple[int, list[int]]]] = {}
