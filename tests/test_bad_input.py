@@ -153,7 +153,7 @@ def test_a_fit_names_the_row_parameter_and_step_of_a_nan_gradient():
     [
         (lambda x, b: jnp.sqrt(x * b).mean(), rf"The derivative .*{IN_DOSE_ROWS}.*sqrt\(0\)"),
         (lambda x, b: (x * b) ** 1.5, rf"second derivative .*{IN_DOSE_ROWS}.*0 \*\* 1\.5"),
-        (lambda x, b: jax.scipy.special.xlogy(x, x * b), rf"{IN_DOSE_ROWS}.*xlogy\(0, 0\)"),
+        (lambda x, b: jax.scipy.special.xlogy(x * b, x * b), rf"{IN_DOSE_ROWS}.*xlogy\(0, 0\)"),
         (lambda x, b: jnp.exp(b * jnp.log(x)), rf"{IN_DOSE_ROWS}.*log\(0\)"),
         (lambda x, b: 1 / (1 + b / x), rf"{IN_DOSE_ROWS}.*1 / 0"),
         (lambda x, b: jnp.where(x > 0, jnp.sqrt(x * b), jnp.cbrt(x * b)), rf"{IN_DOSE_ROWS}.*cbrt\(0\)"),

@@ -259,7 +259,7 @@ def test_a_regression_keeps_its_linear_predictor_and_its_graph(tail, names):
     graph = trace().graph
     a, b = graph.arguments[:2]
     (predictor,) = (step.outputs[0] for step in graph.steps if step.name == "dot_general")
-    assert _split(graph, [a, b])[0] == [a, predictor]
+    assert _split(graph, [a, b], False)[0] == [a, predictor]
     assert substituted(trace()) == names
     assert trace().graph == graph
 

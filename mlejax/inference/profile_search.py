@@ -211,7 +211,7 @@ class ProfileSearch:
         rise = jnp.abs(point.slope) * jnp.where(self.is_logarithmic, 1.0, travelled)
         is_level = (
             (rise < 0.05 * (z**2 / 2 - point.drop))
-            & (rise < 0.6 * progress.rise + 0.02 * point.drop + 1e-9)
+            & (rise < 0.6 * progress.rise + jnp.clip(0.02 * point.drop, 1e-9, 1e-5))
             & (error < 1e-3)
         )
         levelling = jnp.where(is_open & is_level & (moved > 0.9 * asked), progress.levelling + 1, 0)

@@ -89,7 +89,7 @@ def _take_stock(walk: Walk, fit: HeldFit, z: float, longest: np.ndarray, resolut
 
     noise = 1e-7 + 10 * resolution + fit.noise
     rise = np.abs(here.root**2 - walk.inside.root**2) / 2
-    is_level = (rise < 0.05 * (z**2 / 2 - fit.drop)) & (rise < 0.6 * walk.rise + 30 * noise)
+    is_level = (rise < 0.05 * (z**2 / 2 - fit.drop)) & (rise < 0.6 * walk.rise + np.minimum(30 * noise, 1e-3))
     # A profile that has only ever been flat may be on a ridge, and must be followed much further, as long
     # as rounding allows.
     is_fading = (fit.noise > 1e-6) & (fit.noise > 5 * walk.noise)

@@ -28,8 +28,10 @@ def search_with_remedies(fitter: Fitter, samples: Any, given: np.ndarray) -> tup
         start = np.where(is_missing[0], guess, given[0])
         fitter = for_its_design(fitter, start)
         found = search(fitter, samples, given)
-        # Even mild collinearity can make a slope to infinity look like a ridge.
-        is_unclear = (found.best.outcome == Outcome.RIDGE) | found.best.has_failed
+        # Even mild collinearity can blur a slope to infinity, or make it look like a ridge.
+        is_unclear = (
+            (found.best.outcome == Outcome.RIDGE) | found.best.has_failed | (found.best.resolution > 1e-6)
+        )
         if is_unclear[0] and (rebased := for_its_design(fitter, start, 1e3)) is not fitter:
             attempt = search(rebased, samples, given)
             if attempt.best.outcome[0] < Outcome.RIDGE and _is_no_worse(attempt.best, found.best):

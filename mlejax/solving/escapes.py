@@ -106,6 +106,7 @@ def find_needles(runs: Runs, starts: np.ndarray, stops: Solution) -> Solution:
     """A peak narrower than the spacing of floats is an infinite one, as when a scale collapses on a point."""
     is_log = runs.problem.layout.is_logarithmic
     is_needle = ~is_log & (np.abs(stops.curvature) * np.spacing(stops.free) ** 2 > 1e-2)
+    is_needle &= stops.loglik[:, None] > -1e9  # and not a scale that is merely far too small
     has_collapsed = is_log & (np.abs(stops.free - starts) > 15)
     blamed = np.where(has_collapsed.any(axis=1, keepdims=True), has_collapsed, is_needle)
     return either(is_needle.any(axis=1), stops._replace(blamed=blamed).judged(Outcome.UNBOUNDED), stops)

@@ -139,7 +139,7 @@ class TrustRegionNewton(IterativeSolver):
         converged = definite & is_close & is_settled & accepted & ~returning.any()
         # A peak that is already narrower than the spacing of floats, and still narrowing, is an infinite one.
         is_needle = jnp.any((scale > 1.2 * state.scale) & (scale * _EPS * jnp.abs(params) > 0.3))
-        stuck = (~accepted & ~(gain > 1e-18)) | (is_needle & (state.iter_num > 8))
+        stuck = (~accepted & ~(gain > 1e-18)) | (is_needle & (state.iter_num > 8) & (gain < 1e4))
         state = NewtonState(
             state.iter_num + 1,
             error,
