@@ -18,7 +18,8 @@ def facing(holder: Holder, estimates: Estimates, side: np.ndarray, most_drop: fl
     """For one quantity in each run, going down (`side` -1) or up. Its scale is 0 if it cannot go that way."""
     summit, fitter, count = holder.summit, holder.fitter, len(side)
     probes = _probes(holder)
-    values = holder[np.repeat(np.arange(count), probes.shape[1])].values_at(np.concatenate(probes))[0]
+    each, points = holder[np.repeat(np.arange(count), probes.shape[1])], np.concatenate(probes)
+    values, heights = each.values_at(points)[0], each.fitter.softened(None).evaluate(points).loglik
     values, centre, scale = values.reshape(count, -1), holder.centre[:, 0], holder.scale[:, 0]
     moves, progress = np.abs(values - centre[:, None]), side[:, None] * (values - estimates.value[:, None])
     leads_on = progress > 1e-9 * np.abs(centre[:, None])
@@ -27,13 +28,16 @@ def facing(holder: Holder, estimates: Estimates, side: np.ndarray, most_drop: fl
     is_still = (is_escaping & (scale < 0.1 * moves[:, 0])) | (
         scale <= 1e-3 * np.fmax(moves[:, 1], moves[:, 2])
     )
-    runs, first = np.arange(count), leads_on.argmax(axis=1)
+    runs, best = (
+        np.arange(count),
+        np.where(leads_on, heights.reshape(count, -1).clip(-1e300), -np.inf).argmax(axis=1),
+    )
     start = np.where(
         (is_still & leads_on.any(axis=1))[:, None],
-        probes[runs, first],
+        probes[runs, best],
         either(is_escaping, probes[:, 0], summit.free),
     )
-    scale = np.where(is_still, np.where(leads_on.any(axis=1), 0.3 * moves[runs, first], 0.0), scale)
+    scale = np.where(is_still, np.where(leads_on.any(axis=1), 0.3 * moves[runs, best], 0.0), scale)
     centre = np.where(scale == 0, estimates.value, centre)
 
     if (from_foot := is_escaping & leads_on[:, 0]).any():

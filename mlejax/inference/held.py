@@ -92,7 +92,8 @@ class Holder:
         return np.sqrt(self.spread.diagonal(axis1=1, axis2=2))
 
     def fit(self, values: np.ndarray, starts: np.ndarray) -> HeldFit:
-        softness, is_held = self._springs(values, starts)
+        origins = self.values_at(starts)[0]
+        softness, is_held = self._springs(values, origins)
         sizes, is_equality = softness.constraints, self.fitter.problem.conditions.is_equality
         levels = _LEVELS if softness.switches.any() else _LEVELS[::2]
         summit = self.summit._replace(resolution=np.maximum(self.summit.resolution, _LEAST_RESOLUTION))
@@ -114,7 +115,9 @@ class Holder:
         drop = (
             summit.loglik - there.loglik + rest - np.where((gap > 0) & (gap < 10 * summit.resolution), gap, 0)
         )
-        drop[(reached > levels[-1]) | (~arrived & ~self._may_stop_short(margins))] = np.nan
+        ends = np.take_along_axis(margins, self.targets, axis=1)
+        has_overshot = ((values - origins) * (ends - values) > 0).all(axis=1)  # so the aim was within reach
+        drop[(reached > levels[-1]) | (~arrived & (has_overshot | ~self._may_stop_short(ends)))] = np.nan
         drop[~(is_met | is_held).all(axis=1)] = np.inf
 
         if (is_own := is_equality & ~is_held & (sizes > 0)).any():  # undo their stretching by the pull
@@ -123,12 +126,12 @@ class Holder:
         values = np.take_along_axis(margins, self.targets, axis=1)
         return HeldFit(found.free, values, drop, arrived, noise_at(hard, there))
 
-    def _may_stop_short(self, margins: np.ndarray) -> np.ndarray:
+    def _may_stop_short(self, ends: np.ndarray) -> np.ndarray:
         """A parameter can be stopped by its domain, a constraint or a wall. Otherwise it is the fit that failed."""
         assert self.fitter.softness is not None
         problem, softness = self.fitter.problem, self.fitter.softness
         own = len(problem.conditions.is_equality) - len(problem.conditions.constraints[-1].is_equality)
-        room = np.abs(self.bounds - np.take_along_axis(margins, self.targets, axis=1)[..., None]).min(axis=-1)
+        room = np.abs(self.bounds - ends[..., None]).min(axis=-1)
         is_derived = self.targets >= own + len(problem.layout.names)
         is_tied = problem.layout.size > sum(
             isinstance(b.domain, Interval) * len(b.indices) for b in problem.layout.blocks
@@ -136,12 +139,12 @@ class Holder:
         has_wall = (softness.switches * problem.is_wall).any(axis=1)
         return (is_derived | (room < 1e-2 * self.scale)).any(axis=1) | has_wall | (own > 0) | is_tied
 
-    def _springs(self, values: np.ndarray, starts: np.ndarray) -> tuple[Softness, np.ndarray]:
+    def _springs(self, values: np.ndarray, origins: np.ndarray) -> tuple[Softness, np.ndarray]:
         """The softness that holds the quantities at these values, and which margins are theirs."""
         assert self.fitter.softness is not None
         room = np.abs(self.bounds - values[..., None]).min(axis=-1)
         # A spring that is slack at first would let a nearby start slide away, perhaps to another branch.
-        widths = np.fmax(np.abs(values - self.values_at(starts)[0]), self.scale / 4)
+        widths = np.fmax(np.abs(values - origins), self.scale / 4)
         widths = np.where(room > 0, np.minimum(widths, room), widths)
         sizes = self.fitter.softness.constraints.copy()
         targets, is_held = np.zeros(sizes.shape), np.zeros(sizes.shape, bool)

@@ -41,16 +41,16 @@ class Inference:
 
         def in_the_limit(rows: np.ndarray) -> Estimates:
             solution, (here, se, is_still) = select((self.solution, found), rows)
-            next_, far, further = (
+            next_, *beyond = (
                 self._estimate(solution._replace(free=solution.free + k * solution.heading))
-                for k in (1, 1e3, 1e6)
+                for k in (1, 1e3, 1e100, 1e200)
             )
             with np.errstate(all="ignore"):
                 # An error that is still changing belongs to where the climb paused, and not to the limit.
                 is_steady = (np.abs(next_.se / se - 1) < 0.02) | (se > 0) & _is_geometric(
                     solution, self.fitter
                 )
-                value = np.where(is_steady, here, limit_of(here, far.value, further.value))
+                value = np.where(is_steady, here, limit_of(here, *(point.value for point in beyond)))
             return Estimates(value, np.where(is_steady, se, np.nan), is_still)
 
         return amend(found, self.solution.outcome == Outcome.RUNAWAY, in_the_limit)

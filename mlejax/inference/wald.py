@@ -79,10 +79,14 @@ def _variances(jacobian: jax.Array, cov: jax.Array) -> jax.Array:
     return jnp.sum((jacobian @ cov) * jacobian, axis=1)
 
 
-def limit_of(here: np.ndarray, far: np.ndarray, further: np.ndarray) -> np.ndarray:
-    """Where quantities are going, from their values a thousand and a million strides towards infinity."""
+def limit_of(here: np.ndarray, near: np.ndarray, far: np.ndarray, further: np.ndarray) -> np.ndarray:
+    """Where quantities are going, from their values 1e3, 1e100 and 1e200 strides towards infinity.
+
+    One that only drifts, with the error in the heading, is left where it is.
+    """
     diverges = np.isinf(further) | (np.abs(further - far) > np.abs(far - here) / 2)
-    return np.select([np.isnan(further), diverges], [here, np.sign(further - here) * np.inf], further)
+    arrives = np.abs(near - far) < 0.01 * np.abs(here - far)
+    return np.select([diverges, arrives], [np.copysign(np.inf, further - here), far], here)
 
 
 def wald_limits(value: np.ndarray, se: np.ndarray, z: float) -> np.ndarray:

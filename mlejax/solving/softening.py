@@ -13,15 +13,19 @@ from mlejax.solving.surroundings import reach_of
 
 _SOFTEST = 1e-1
 _LEVELS = 10.0 ** -np.arange(2, 10)  # the verdict is reached at the first
-_MOST_GAUGINGS = 4
+_MOST_GAUGINGS = 6
 
 
 def soft_maximum(runs: Runs, starts: np.ndarray, rounding: float, inequalities: bool = True) -> Solution:
     """`rounding` multiplies the sizes of the switches. Without `inequalities`, only equalities hold."""
     is_enforced = runs.problem.conditions.is_equality | inequalities
 
-    def gauge(points: np.ndarray) -> Softness:
-        softness = runs.gauge(points, reach_of(runs, runs.evaluate(points)))[0]
+    def gauge(points: np.ndarray, last: Softness | None = None) -> Softness:
+        # Between kinks there is no curvature to set a scale, except that of the rounding.
+        rounded = (
+            None if last is None else at_level(last._replace(constraints=0 * last.constraints), _SOFTEST)
+        )
+        softness = runs.gauge(points, reach_of(runs, runs.softened(rounded).evaluate(points)))[0]
         return softness._replace(
             switches=softness.switches * rounding, constraints=softness.constraints * is_enforced
         )
@@ -31,7 +35,7 @@ def soft_maximum(runs: Runs, starts: np.ndarray, rounding: float, inequalities: 
     for _ in range(_MOST_GAUGINGS):
         moved = harden(runs, softness, free, [_SOFTEST]).found.free
         before, free = np.hstack(softness[1:3]), np.where(is_unsure[:, None], moved, free)
-        softness = gauge(free)
+        softness = either(is_unsure, gauge(free, softness), softness)
         is_unsure &= (np.abs(np.log(np.hstack(softness[1:3]) / before)) > 2).any(axis=1)
         if not is_unsure.any():
             break

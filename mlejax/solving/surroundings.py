@@ -11,9 +11,9 @@ def reach_of(runs: Runs, point: Solution) -> np.ndarray:
     """How far each coordinate can go alone before the log-likelihood bends, or else changes, by about 1."""
     curvature, slope = np.abs(point.curvature), np.abs(point.score)
     reach = np.where(curvature > 1e-12 * slope**2, curvature**-0.5, 1 / slope)
-    size = np.maximum(np.abs(point.free), 1.0)
-    reach = np.where((reach > 0) & (reach < 1e12 * size), reach, size)
-    return np.where(runs.problem.layout.is_logarithmic, np.minimum(reach, 1.0), reach)
+    size = np.where(point.free == 0, 1.0, np.abs(point.free))
+    linear = np.where((reach > 0) & (reach < 1e12 * np.maximum(size, 1.0)), reach, size)
+    return np.where(runs.problem.layout.is_logarithmic, np.fmin(reach, 1.0), linear)
 
 
 def noise_at(runs: Runs, points: Solution) -> np.ndarray:
