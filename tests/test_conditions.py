@@ -103,6 +103,28 @@ def test_increasing_means_are_the_isotonic_regression(seed):
     assert fit.status == ("ok" if sizes.max() == 1 else "boundary")
 
 
+def test_a_constraint_that_a_domain_implies_or_ends_at():
+    model = ml.Model(lambda k, p: k * jnp.log(p), {"p": ml.simplex(3)})
+    fit, p = ml.fit(model, [2, 3, 5], constraints=lambda p: p["p"].sum() == 1), np.array([0.2, 0.3, 0.5])
+    np.testing.assert_allclose([*fit.se["p"], fit.df], [*np.sqrt(p * (1 - p) / 10), 2], rtol=1e-7)
+    emptied = doubtful_fit("boundary", model, [6, 0, 4], constraints=lambda p: p["p"][1] == 0)
+    np.testing.assert_allclose(emptied.params["p"], [0.6, 0, 0.4], atol=1e-7)
+
+
+def test_a_profile_can_undo_a_tie_under_a_constraint():
+    y = np.array([1.0, 2, 3])
+    options = {"params": {"m": ml.ordered(3)}, "constraints": lambda p: p["m"][2] <= 0}
+    fit = doubtful_fit("boundary", lambda m: normal(y, m, 1.0), **options)
+    np.testing.assert_allclose(fit.confint()["m"][0], [1 - np.sqrt(1 + Z**2), 0], atol=1e-6)
+    assert fit.trace.loglik[-1] == fit.loglik
+
+
+def test_what_an_equality_determines_is_always_covered():
+    options = {"constraints": lambda p: 3 * p["mu"] == 0.9, "methods": ("wald", "profile")}
+    study = ml.coverage(NORMAL, {"mu": 0.3, "sigma": 1}, n=6, replicates=20, seed=1, **options)
+    assert study.to_frame().coverage[:2].tolist() == [1, 1]
+
+
 def test_constraints_that_cannot_be_met_are_refused():
     with pytest.raises(ml.ModelError, match=r"No values.*constraints\[0\]"):
         ml.fit(NORMAL, SIX, constraints=lambda p: (p["mu"] <= 4) & (p["mu"] >= 4.5))

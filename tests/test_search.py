@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from examples import doubtful_fit, logistic, normal
 from jax.scipy import stats as jstats
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import mlejax as ml
 
@@ -66,6 +66,24 @@ def test_shifting_rescaling_and_permuting_a_covariate(logpdf, seed):
     assert (centre.value, centre.se) == pytest.approx(
         (fit.params["intercept"], fit.se["intercept"]), abs=1e-5
     )
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e-9, 0), (3600, 0), (1e9, 0), (1, 2000), (86400, 1.7e9)])
+def test_a_curve_needs_no_start_in_any_units_of_time(unit, origin):
+    def growth(y, t, top, middle, rate):
+        return normal(y, top / (1 + jnp.exp(rate * (middle - t))), 3.0)
+
+    t = np.arange(25.0)
+    for seed in range(4):
+        y = np.random.default_rng(seed).normal(100 * special.expit(0.4 * (t - 14)), 3)
+        expected = optimize.curve_fit(
+            lambda t, a, m, r: a * special.expit(r * (t - m)), t, y, [100, 14, 0.4]
+        )[0]
+        fit = ml.fit(
+            growth, {"y": y, "t": origin + unit * t}, params=dict.fromkeys(["top", "middle", "rate"], REAL)
+        )
+        top, middle, rate = fit.params.values()
+        assert (top, (middle - origin) / unit, rate * unit) == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_study_does_not_depend_on_centring():

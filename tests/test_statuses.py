@@ -290,6 +290,15 @@ def test_a_softmax_is_a_ridge_until_a_constraint_centres_it():
     np.testing.assert_allclose(centred.cov, centring @ np.diag(1 / counts) @ centring, rtol=1e-7)
 
 
+def test_a_component_with_no_weight_may_be_anything():
+    def two_poissons(y, w, rate):
+        return jnp.log(w * jstats.poisson.pmf(y, rate[0]) + (1 - w) * jstats.poisson.pmf(y, rate[1]))
+
+    fit = doubtful_fit("", two_poissons, COUNTS, params={"w": ml.unit(), "rate": ml.positive(2)})
+    assert fit.loglik == pytest.approx(stats.poisson.logpmf(COUNTS, 4).sum(), abs=1e-6)
+    assert fit.confint()["w"].tolist() == [0, 1]
+
+
 LAPLACE = ml.Model(lambda x, m, s: jstats.laplace.logpdf(x, m, s), {"m": REAL, "s": POSITIVE}, support=REAL)
 
 

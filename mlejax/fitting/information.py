@@ -11,18 +11,20 @@ from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.simulation.information import expected_information
+from mlejax.solving.constrained import scaled_normals
 from mlejax.solving.solution import Outcome
 from mlejax.solving.spectra import outer, root_diagonal
+from mlejax.solving.surroundings import inland, reach_of
 
 
 def information(kind: str, model: Model, data: Data, problem: Problem, params: Values) -> np.ndarray:
     """With that of any penalty, and without regard to constraints."""
+    columns = dict(data.columns)
     if kind == "expected":
         own = expected_information(model, data, problem, params)
     elif kind == "observed":
-        own = -score_and_hessian(problem.density, problem.layout, params, dict(data.columns), problem.method)[
-            1
-        ]
+        _, hessian = score_and_hessian(problem.density, problem.layout, params, columns, problem.method)
+        own = -hessian
     else:
         raise ValueError(f'kind must be "observed" or "expected", not {kind!r}.')
     return own + _of_penalty(problem, params)
@@ -30,13 +32,14 @@ def information(kind: str, model: Model, data: Data, problem: Problem, params: V
 
 def degrees_of_freedom(inference: Inference, params: Values, cov: np.ndarray) -> float:
     """Less one for each equality and flat direction, and less the share of information due to a penalty."""
-    problem, solution = inference.fitter.problem, inference.solution
+    fitter, problem, solution = inference.fitter, inference.fitter.problem, inference.solution
     is_equality, count = problem.conditions.is_equality, float(problem.layout.size)
     if is_equality.any():
-        normals = inference.fitter.margins(solution.free, np.zeros((1, len(is_equality))))[1]
-        normals = normals[0, is_equality] / root_diagonal(solution.information)
-        lengths = np.linalg.norm(normals, axis=1, keepdims=True)
-        count -= np.linalg.matrix_rank(normals / np.where(lengths > 0, lengths, 1.0), tol=1e-8)
+        with np.errstate(all="ignore"):
+            reach = reach_of(fitter, solution)
+            sizes = fitter.gauge(inland(fitter, solution), reach)[0].constraints
+        normals = scaled_normals(fitter.margins(solution.free, 0 * sizes)[1], reach, is_equality / sizes)
+        count -= np.linalg.matrix_rank(normals[0], tol=1e-8)
     if solution.outcome[0] == Outcome.RIDGE:
         count -= np.linalg.matrix_rank(
             solution.doubt[0] * outer(root_diagonal(solution.information[0])), rtol=1e-8

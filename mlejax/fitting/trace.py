@@ -34,7 +34,7 @@ class Trace(Printable):
 
         Whatever an irregular or constrained fit did after that is shown as one last step.
         """
-        path = fitter.path(start)
+        path = fitter.path(start).copy()
         if fitter.problem.conditions.constraints:
             path[1:] = np.nan
         last = path[np.isfinite(path[:, -1])][-1]

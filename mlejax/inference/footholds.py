@@ -25,19 +25,13 @@ def facing(holder: Holder, estimates: Estimates, side: np.ndarray, most_drop: fl
     leads_on = progress > 1e-9 * np.abs(centre[:, None])
 
     is_escaping = summit.heading.any(axis=1) & np.isnan(estimates.se)
-    is_still = (is_escaping & (scale < 0.1 * moves[:, 0])) | (
-        scale <= 1e-3 * np.fmax(moves[:, 1], moves[:, 2])
-    )
-    runs, best = (
-        np.arange(count),
-        np.where(leads_on, heights.reshape(count, -1).clip(-1e300), -np.inf).argmax(axis=1),
-    )
-    start = np.where(
-        (is_still & leads_on.any(axis=1))[:, None],
-        probes[runs, best],
-        either(is_escaping, probes[:, 0], summit.free),
-    )
-    scale = np.where(is_still, np.where(leads_on.any(axis=1), 0.3 * moves[runs, best], 0.0), scale)
+    is_frozen = is_escaping & (scale < 0.1 * moves[:, 0])
+    is_still = is_frozen | (scale <= 1e-3 * np.fmax(moves[:, 1], moves[:, 2]))
+    can_move, runs = leads_on.any(axis=1), np.arange(count)
+    likeliest = np.where(leads_on, heights.reshape(count, -1).clip(-1e300), -np.inf).argmax(axis=1)
+    start = either(is_still & can_move, probes[runs, likeliest], probes[:, 0])
+    start = either(is_still | is_escaping, start, summit.free)
+    scale = np.where(is_still, 0.3 * np.where(can_move, moves[runs, likeliest], 0.0), scale)
     centre = np.where(scale == 0, estimates.value, centre)
 
     if (from_foot := is_escaping & leads_on[:, 0]).any():

@@ -8,20 +8,25 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mlejax.inference.quantities import Quantities
-from mlejax.likelihood.conditions import Constraint
+from mlejax.likelihood.conditions import BARRIER_STIFFNESS, Constraint
 from mlejax.likelihood.problem import Softness
 from mlejax.modelling.domains import Interval
+from mlejax.modelling.layout import Values
 from mlejax.replication.fitter import Fitter
+from mlejax.solving.constrained import scaled_normals
 from mlejax.solving.hardening import at_level, harden
-from mlejax.solving.solution import Outcome, Solution, select
+from mlejax.solving.solution import Outcome, Solution, overwrite, select
 from mlejax.solving.spectra import diagonal, gap_of, outer, times
-from mlejax.solving.surroundings import noise_at, reach_of
+from mlejax.solving.starts import candidate_starts
+from mlejax.solving.surroundings import inland, noise_at, reach_of
 
 _LEVELS = 10.0 ** -np.arange(1, 8)
 _LEAST_RESOLUTION = 1e-7
+_GUESSES = (8, 9, 16, 30)  # of the candidate starts: at the middle of the data, and spread over them
 
 
 class HeldFit(NamedTuple):
@@ -56,12 +61,12 @@ class Holder:
     ) -> "Holder":
         """`rounding` says which runs expect kinks or walls."""
         problem, count, bounds = fitter.problem, len(targets), quantities.bounds
-        every = Constraint(jax.tree_util.Partial(Quantities.at, quantities), (True,) * len(bounds))
+        every = Constraint(jax.tree_util.Partial(_against_zero, quantities), (True,) * len(bounds))
         conditions = replace(problem.conditions, constraints=(*problem.conditions.constraints, every))
         reach, own = reach_of(fitter, summit), np.zeros((count, len(problem.conditions.is_equality)))
         switches = np.zeros((count, len(problem.is_wall)))
         if problem.conditions.constraints:
-            own = fitter.gauge(summit.free, reach)[0].constraints
+            own = fitter.gauge(inland(fitter, fitter.evaluate(summit.free)), reach)[0].constraints
         if rounding.any():
             spread = np.sqrt(summit.cov.diagonal(axis1=1, axis2=2))
             far = np.where(problem.layout.is_logarithmic, np.minimum(3 * spread, 1.0), 3 * spread)
@@ -92,6 +97,30 @@ class Holder:
         return np.sqrt(self.spread.diagonal(axis1=1, axis2=2))
 
     def fit(self, values: np.ndarray, starts: np.ndarray) -> HeldFit:
+        """What the data left undecided at the summit may matter here, so other values of it are tried too."""
+        best, summit = self._fit(values, starts), self.summit
+        is_undecided = (
+            _is_doubtful(summit) & (summit.heading == 0) & ~summit.blamed.any(axis=1, keepdims=True)
+        )
+        some = np.flatnonzero(is_undecided.any(axis=1) & ~summit.binding.any(axis=1) & ~(best.drop < 1e-6))
+        if len(some):
+            problem, samples = self.fitter.problem, np.asarray(self.fitter.responses)[self.fitter.rows[some]]
+            guesses = problem.into_basis(
+                candidate_starts(problem.layout, samples if samples.size else np.ones((len(some), 1)))
+            )
+            for k in _GUESSES:
+                other = self[some]._fit(
+                    values[some], np.where(is_undecided[some], guesses[:, k], starts[some])
+                )
+                is_better = other.arrived & (other.drop < np.nan_to_num(best.drop[some], nan=np.inf) - 1e-4)
+                best = overwrite(best, some[is_better], select(other, is_better))
+        return best
+
+    def _fit(self, values: np.ndarray, starts: np.ndarray) -> HeldFit:
+        # From right at an end, the way back is too flat to find.
+        hard = self.fitter.softened(None)
+        back = inland(hard, hard.evaluate(starts), 1e-4) if self.summit.pinned.any() else starts
+        starts = np.where(self.summit.pinned & (self.summit.heading == 0), back, starts)
         origins = self.values_at(starts)[0]
         softness, is_held = self._springs(values, origins)
         sizes, is_equality = softness.constraints, self.fitter.problem.conditions.is_equality
@@ -105,39 +134,48 @@ class Holder:
         # However hard it is pulled on, a spring that can reach its aim closes in as the level falls.
         allowed = np.maximum(1e-6 + 8 * np.spacing(np.abs(softness.targets)) / sizes, 0.2 * np.abs(earlier))
         is_met = np.where(is_equality, np.abs(slack), -slack) <= allowed
-        arrived = (is_met | ~is_held).all(axis=1)
+        arrived = (is_met | ~is_held | (np.abs(slack) < 1e-3)).all(
+            axis=1
+        )  # rounding can block the last of the way
 
-        hard = self.fitter.softened(None)
         there = hard.evaluate(found.free)
         # A spring stops short by its pull times the level, and the brake holds back a little gain.
         rest = np.sum(slack**2 * is_equality, axis=1, where=is_met) / levels[-1]
         gap = gap_of(self.fitter.softened(at_level(softness, levels[-1])).evaluate(found.free))
-        drop = (
-            summit.loglik - there.loglik + rest - np.where((gap > 0) & (gap < 10 * summit.resolution), gap, 0)
-        )
+        rest -= np.where((gap > 0) & (gap < 10 * summit.resolution), gap, 0.0)
+        drop = summit.loglik - there.loglik + rest
         ends = np.take_along_axis(margins, self.targets, axis=1)
+        was_blocked = arrived & ~(is_met | ~is_held).all(axis=1)
+        share = np.nan_to_num((values - ends) / (ends - self.centre)).mean(axis=1).clip(-1e-2, 1e-2)
+        drop *= np.where(was_blocked, 1 + 2 * share, 1.0)
         has_overshot = ((values - origins) * (ends - values) > 0).all(axis=1)  # so the aim was within reach
         drop[(reached > levels[-1]) | (~arrived & (has_overshot | ~self._may_stop_short(ends)))] = np.nan
+        # A barrier that is pressed hard enough gives way, and the drop is then too small.
+        has_given_way = (~is_equality & (BARRIER_STIFFNESS * slack.clip(max=0) ** 2 > 1e-3 * levels[-1])).any(
+            axis=1
+        )
+        drop[arrived & has_given_way] = np.nan
         drop[~(is_met | is_held).all(axis=1)] = np.inf
 
         if (is_own := is_equality & ~is_held & (sizes > 0)).any():  # undo their stretching by the pull
-            normals = np.nan_to_num(jacobian * reach_of(hard, there)[:, None])
-            margins = margins - times(normals @ np.linalg.pinv(normals * is_own[..., None]), margins * is_own)
+            reach, weights = reach_of(hard, there), np.where(is_own, 1 / sizes, 0.0)
+            step = reach * times(np.linalg.pinv(scaled_normals(jacobian, reach, weights)), weights * margins)
+            margins = margins - times(jacobian, step)
         values = np.take_along_axis(margins, self.targets, axis=1)
         return HeldFit(found.free, values, drop, arrived, noise_at(hard, there))
 
     def _may_stop_short(self, ends: np.ndarray) -> np.ndarray:
-        """A parameter can be stopped by its domain, a constraint or a wall. Otherwise it is the fit that failed."""
+        """Only its domain, a constraint or a wall can stop a parameter. Otherwise the fit has failed."""
         assert self.fitter.softness is not None
         problem, softness = self.fitter.problem, self.fitter.softness
         own = len(problem.conditions.is_equality) - len(problem.conditions.constraints[-1].is_equality)
         room = np.abs(self.bounds - ends[..., None]).min(axis=-1)
         is_derived = self.targets >= own + len(problem.layout.names)
-        is_tied = problem.layout.size > sum(
-            isinstance(b.domain, Interval) * len(b.indices) for b in problem.layout.blocks
-        )
+        is_tied = not all(isinstance(block.domain, Interval) for block in problem.layout.blocks)
         has_wall = (softness.switches * problem.is_wall).any(axis=1)
-        return (is_derived | (room < 1e-2 * self.scale)).any(axis=1) | has_wall | (own > 0) | is_tied
+        # In a basis, a constraint can be too nearly parallel to a quantity to tell whether it stops it.
+        is_constrained = own > 0 and problem.basis is None
+        return (is_derived | (room < 1e-2 * self.scale)).any(axis=1) | has_wall | is_constrained | is_tied
 
     def _springs(self, values: np.ndarray, origins: np.ndarray) -> tuple[Softness, np.ndarray]:
         """The softness that holds the quantities at these values, and which margins are theirs."""
@@ -154,12 +192,20 @@ class Holder:
         return self.fitter.softness._replace(constraints=sizes, targets=targets), is_held
 
 
+def _against_zero(quantities: Quantities, params: Values) -> jax.Array:
+    return jnp.pad(quantities.at(params)[None], ((0, 1), (0, 0)))
+
+
+def _is_doubtful(summit: Solution) -> np.ndarray:
+    return summit.doubt.diagonal(axis1=1, axis2=2) > 0.01 * summit.cov.diagonal(axis1=1, axis2=2)
+
+
 def _working_covariance(summit: Solution, reach: np.ndarray) -> np.ndarray:
     """The covariance, with the coordinates' reach where it is singular and their stride where they escape."""
     is_leaving = summit.heading != 0
     cov = np.where(is_leaving[:, :, None] | is_leaving[:, None, :], 0.0, summit.cov)
     variances = np.abs(cov.diagonal(axis1=1, axis2=2))
-    is_doubtful = summit.doubt.diagonal(axis1=1, axis2=2) > 0.01 * variances
+    is_doubtful = _is_doubtful(summit)
     is_stopped = summit.binding.any(axis=1, keepdims=True) | summit.pinned | (is_doubtful & (variances == 0))
     extra = np.select([is_leaving, is_stopped, is_doubtful], [summit.heading**2 / 4, reach**2, variances])
     # Far along a slope to infinity, a variance can be as large as a float.

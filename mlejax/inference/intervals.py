@@ -47,9 +47,8 @@ class Inference:
             )
             with np.errstate(all="ignore"):
                 # An error that is still changing belongs to where the climb paused, and not to the limit.
-                is_steady = (np.abs(next_.se / se - 1) < 0.02) | (se > 0) & _is_geometric(
-                    solution, self.fitter
-                )
+                is_bent = _is_geometric(solution, self.fitter)
+                is_steady = (np.abs(next_.se / se - 1) < 0.02) | (is_bent & (se > 0))
                 value = np.where(is_steady, here, limit_of(here, *(point.value for point in beyond)))
             return Estimates(value, np.where(is_steady, se, np.nan), is_still)
 

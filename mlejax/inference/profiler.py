@@ -54,6 +54,12 @@ class Profiler:
         is_plain = solution.is_regular & (solution.resolution == 0) & (not problem.conditions.constraints)
         is_quick = is_plain[row] & ~self.estimates.is_still[row, target]
         limits = amend(limits, is_quick, lambda some: self._by_spring(z, select(tasks, some)))
+        if problem.conditions.is_equality.any():
+            is_determined = (solution.outcome[row] == Outcome.INTERIOR) & (
+                self.estimates.se[row, target] == 0
+            )
+            point = self.estimates.value[row, target][is_determined]
+            limits = overwrite(limits, is_determined, Limits(point, Ending.OWN_END))
         is_left = solution.is_summit[row] & limits.is_lost
         if is_left.any():
             # Chi-square theory fails for whatever sits where the support meets the data.
@@ -64,18 +70,7 @@ class Profiler:
                 is_news = ~found.is_lost
                 limits = overwrite(limits, left[is_news], select(found, is_news))
                 is_left[left[is_news]] = False
-        limits = limits._replace(value=self._snapped(limits, tasks))
-        return Limits(*(part.reshape(count, len(targets), 2) for part in limits))
-
-    def _snapped(self, limits: Limits, tasks: Task) -> np.ndarray:
-        """An edge is only approached, so a square would end at 1e-13, and leave out a true 0."""
-        distance = np.abs(limits.value - self.estimates.value[tasks.row, tasks.target])
-        size = np.fmax(distance, np.abs(limits.value).reshape(-1, 2).max(axis=1).repeat(2))
-        unit = 10 ** (np.floor(np.log10(np.where(np.isfinite(size) & (size > 0), size, 1.0))) - 1)
-        rounded = np.round(limits.value / unit) * unit
-        reach = np.fmax(distance, np.diff(limits.value.reshape(-1, 2)).repeat(2))
-        is_near = np.abs(rounded - limits.value) < 1e-5 * np.where(np.isfinite(reach), reach, unit)
-        return np.where((limits.ending == Ending.OWN_END) & is_near, rounded, limits.value)
+        return _snapped(Limits(*(part.reshape(count, len(targets), 2) for part in limits)))
 
     def _by_holding(self, z: float, tasks: Task, rounding: bool) -> Limits:
         end = np.where(tasks.side > 0, tasks.bounds[:, 1], tasks.bounds[:, 0])
@@ -123,14 +118,30 @@ class Profiler:
     def _unless_noise(self, limits: Limits, rows: np.ndarray, points: np.ndarray) -> Limits:
         """A higher likelihood that is only rounding noise is no better maximum."""
 
+        is_log = self.fitter.problem.layout.is_logarithmic
+
         def judge(some: np.ndarray) -> np.ndarray:
             fitter = self.fitter[rows[some]]
             there = fitter.evaluate(points[some])
             is_real = there.loglik - self.solution.loglik[rows[some]] > 100 * noise_at(fitter, there)
-            travel = (
-                np.abs(there.free - self.solution.free[rows[some]]) * fitter.problem.layout.is_logarithmic
-            )
+            travel = np.abs(there.free - self.solution.free[rows[some]])[:, is_log]
             is_real &= (travel < 12).all(axis=1)  # further out, even the noise may have been rounded away
             return np.where(is_real, Ending.BETTER_MAXIMUM, Ending.FAILED)
 
         return limits._replace(ending=amend(limits.ending, limits.ending == Ending.BETTER_MAXIMUM, judge))
+
+
+def _snapped(limits: Limits) -> Limits:
+    """An edge is only approached, so a square would end at 1e-13, and leave out a true 0.
+
+    One that is a round number to within the search's accuracy is taken to be that number.
+    """
+    values = limits.value.copy()
+    for *interval, side in np.argwhere(limits.ending == Ending.OWN_END):
+        edge, other = values[*interval, side], values[*interval, 1 - side]
+        width = abs(other - edge) if np.isfinite(other) else max(abs(edge), 1e-6)
+        for candidate in (0.0, float(f"{edge:.3g}")):
+            if abs(candidate - edge) < 1e-5 * width:
+                values[*interval, side] = candidate
+                break
+    return limits._replace(value=values)

@@ -59,9 +59,8 @@ def along_rays(holder: Holder, directions: np.ndarray, z: float, is_linked: np.n
             break
         going = select(walk, left)
         aims = unlink(origin[left] + going.aim[:, None] * directions[left], *ends[:, left])
-        fit = holder[left].fit(
-            aims, going.free + is_linear * going.trend * (going.aim - going.inside.distance)[:, None]
-        )
+        starts = going.free + is_linear * going.trend * (going.aim - going.inside.distance)[:, None]
+        fit = holder[left].fit(aims, starts)
         going = _take_stock(going, fit, z, longest[left], holder.summit.resolution[left])
         crossing = unlink(origin[left] + going.aim[:, None] * directions[left], *ends[:, left])
         values[left] = np.where((going.ending == Ending.CROSSED)[:, None], crossing, fit.values)
@@ -77,9 +76,8 @@ def _take_stock(walk: Walk, fit: HeldFit, z: float, longest: np.ndarray, resolut
     inside, outside = either(is_inside, here, walk.inside), either(is_inside, walk.outside, here)
     is_open = np.isinf(outside.distance)
 
-    secant = here.distance + (z - here.root) * (here.distance - walk.last.distance) / (
-        here.root - walk.last.root
-    )
+    slope = (here.root - walk.last.root) / (here.distance - walk.last.distance)
+    secant = here.distance + (z - here.root) / slope
     is_sound = (secant >= inside.distance) & (secant <= outside.distance) & np.isfinite(walk.last.root)
     # A secant that only nibbles at the bracket gives way to bisection.
     is_sound &= is_open | (np.abs(here.root - z) < np.abs(walk.last.root - z) / 2)

@@ -35,7 +35,10 @@ def at_the_edge(solution: Solution) -> jax.Array:
 
 def estimate(problem: Problem, quantities: Quantities, solution: Solution) -> Estimates:
     value, jacobian = _linearise(problem, quantities, solution)
-    se = jnp.sqrt(jnp.maximum(_variances(jacobian, solution.cov), 0.0))
+    variance = _variances(jacobian, solution.cov)
+    if problem.conditions.constraints:  # what an equality determines is left with rounding alone
+        variance = jnp.where(variance < 1e-15 * _variances(abs(jacobian), abs(solution.cov)), 0.0, variance)
+    se = jnp.sqrt(jnp.maximum(variance, 0.0))
     if not quantities.derived:
         return Estimates(value, se, jnp.zeros(len(value), bool))
 
@@ -45,6 +48,8 @@ def estimate(problem: Problem, quantities: Quantities, solution: Solution) -> Es
     around = jax.vmap(lambda k: quantities(problem, solution.free + k * step))(np.array([-1.0, 0.0, 1.0]))
     bend = jnp.abs(around[0] - 2 * around[1] + around[2])  # 1e-4 of what it is over a standard error
     is_curved = (se < bend) & (bend > 1e-14 * jnp.abs(value)) & solution.is_regular
+    if problem.conditions.constraints:  # a straight step leaves a curved constraint
+        is_curved &= se > 0
     return Estimates(value, jnp.where(is_curved, jnp.nan, se), is_curved | (se == 0))
 
 

@@ -15,6 +15,7 @@ from mlejax.modelling.model import Model
 from mlejax.tracing.graph import Graph
 from mlejax.tracing.program import Program, static
 
+BARRIER_STIFFNESS = 1e8  # beyond its limit, against that of an equality's spring
 _SIGNS = {"eq": 1.0, "ge": 1.0, "gt": 1.0, "le": -1.0, "lt": -1.0}
 _CONJUNCTIONS = ("and", "reduce_and", "concatenate", "stack", "broadcast_in_dim", "reshape")
 _EXAMPLE = 'such as lambda p: p["a"] + p["b"] == 1 or lambda p: p["a"] <= p["b"]'
@@ -23,9 +24,9 @@ _EXAMPLE = 'such as lambda p: p["a"] + p["b"] == 1 or lambda p: p["a"] <= p["b"]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Constraint:
-    """A vector of margins, each of which must be 0, or at least 0."""
+    """Two rows of numbers. The first less the second are margins, each of which must be 0, or at least 0."""
 
-    margins: Callable[[Values], jax.Array]
+    sides: Callable[[Values], jax.Array]
     is_equality: tuple[bool, ...] = static()
 
 
@@ -53,11 +54,17 @@ class Conditions:
         return np.repeat(np.arange(len(self.constraints)), [len(c.is_equality) for c in self.constraints])
 
     def margins(self, params: Values) -> jax.Array:
-        return jnp.concatenate([jnp.zeros(0), *(c.margins(params) for c in self.constraints)])
+        return jnp.subtract(*self._sides(params))
+
+    def magnitudes(self, params: Values) -> jax.Array:
+        return jnp.abs(self._sides(params)).max(axis=0)
+
+    def _sides(self, params: Values) -> jax.Array:
+        return jnp.hstack([jnp.zeros((2, 0)), *(constraint.sides(params) for constraint in self.constraints)])
 
     def values(self, params: Values) -> np.ndarray:
         """The margins, and then the penalty's terms."""
-        margins = (c.margins(params) for c in self.constraints)
+        margins = (np.subtract(*constraint.sides(params)) for constraint in self.constraints)
         return np.hstack([[], *margins, self.penalty(params, {}) if self.penalty else []])
 
     def strain(self, margins: jax.Array, level: jax.Array, sizes: jax.Array) -> jax.Array:
@@ -67,7 +74,7 @@ class Conditions:
         inside the limit, so that a start may lie beyond it.
         """
         slack = jnp.where(sizes > 0, margins, 0.0) / jnp.where(sizes > 0, sizes, 1.0)
-        least = 1e-4 * level
+        least = level * BARRIER_STIFFNESS**-0.5
         inside, shortfall = jnp.maximum(slack, least), jnp.where(slack < least, 1 - slack / least, 0.0)
         barrier = level * (jnp.log1p(1 / inside) + shortfall + shortfall**2 / 2)
         return jnp.sum(jnp.where(self.is_equality, slack**2 / (2 * level), barrier), where=sizes > 0)
@@ -97,7 +104,7 @@ def _constraint(model: Model, position: int, function: Any) -> Constraint:
             "joined by & or returned as a list."
         ) from None
     kinds = [(name == "eq",) * int(np.prod(program.graph.types[slot].shape)) for name, slot in comparisons]
-    return Constraint(jax.tree_util.Partial(_margins, program), sum(kinds, ()))
+    return Constraint(jax.tree_util.Partial(_sides, program), sum(kinds, ()))
 
 
 def _comparisons(graph: Graph) -> list[tuple[str, int]]:
@@ -117,11 +124,11 @@ def _comparisons(graph: Graph) -> list[tuple[str, int]]:
     return [found for slot in graph.outputs for found in behind(slot)]
 
 
-def _margins(program: Program, params: Values) -> jax.Array:
+def _sides(program: Program, params: Values) -> jax.Array:
     graph = program.graph
     slots = [slot for _, slot in _comparisons(graph)]
-    values = graph.run(program.inputs(params), slots)
-    steps = [step for slot in slots for step in graph.steps if slot in step.outputs]
-    return jnp.hstack(
-        [_SIGNS[step.name] * jnp.subtract(*(values[slot] for slot in step.inputs)).ravel() for step in steps]
-    )
+    values, sides = graph.run(program.inputs(params), slots), []
+    for step in (step for slot in slots for step in graph.steps if slot in step.outputs):
+        pair = jnp.broadcast_arrays(*(values[slot] for slot in step.inputs))
+        sides.append(_SIGNS[step.name] * jnp.stack(pair).reshape(2, -1))
+    return jnp.hstack(sides)

@@ -130,6 +130,8 @@ class Problem:
         sizes, thrown = map(jnp.concatenate, zip(*found, strict=True))
         margins = jnp.stack([self.conditions.margins(values) for values in params])
         moves = jnp.nanmean(jnp.abs(margins[1:] - margins[0]), axis=0)
+        # What a domain already implies, as with the sum of a simplex, moves only by rounding.
+        moves = jnp.where(moves > 1e-13 * self.conditions.magnitudes(params[0]), moves, 0.0)
         switches = jnp.where(thrown | self.is_wall, sizes, 0.0)
         return Softness(
             jnp.ones(()), switches, jnp.where(moves > 0, moves, 1.0), jnp.zeros_like(moves)

@@ -7,7 +7,7 @@ import numpy as np
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.solution import Solution
 from mlejax.solving.spectra import diagonal, irregular, root_diagonal
-from mlejax.solving.starts import candidate_starts
+from mlejax.solving.starts import candidate_starts, covariate_starts
 
 _JOLTS = np.array([0.01, 0.03, 0.1, 0.1, 0.3, 0.3, 1.0, 1.0])
 _SCAN = (np.arange(256) + 0.5) / 256
@@ -22,7 +22,28 @@ def guessed(fitter: Fitter, samples: Any, given: np.ndarray) -> np.ndarray:
 
     `samples` has a row for each of the fitter's responses, and `given` NaN for what is to be guessed.
     """
-    candidates = candidate_starts(fitter.problem.layout, np.asarray(samples)[fitter.rows])
+    return _ranked(fitter, candidate_starts(fitter.problem.layout, np.asarray(samples)[fitter.rows]), given)
+
+
+def guessed_by_covariates(fitter: Fitter, samples: Any, given: np.ndarray) -> np.ndarray:
+    """Likewise, from the columns and closed-over vectors. There are none if no such vector varies."""
+    problem = fitter.problem
+    vectors = (
+        np.asarray(x, float)
+        for x in (*problem.covariates.values(), *problem.density.constants)
+        if x.ndim == 1
+    )
+    covariates = [
+        x[:: 1 + len(x) // 10_000] for x in vectors if np.isfinite(x).all() and len(np.unique(x[:10_000])) > 2
+    ]
+    if not covariates:
+        return np.zeros((len(given), 0, given.shape[1]))
+    return _ranked(
+        fitter, covariate_starts(problem.layout, np.asarray(samples)[fitter.rows], covariates), given
+    )
+
+
+def _ranked(fitter: Fitter, candidates: np.ndarray, given: np.ndarray) -> np.ndarray:
     candidates = fitter.problem.into_basis(np.where(np.isnan(given[:, None]), candidates, given[:, None]))
     logliks = _logliks(fitter, candidates)
     order = np.argsort(-logliks, axis=1, kind="stable")

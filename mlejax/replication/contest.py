@@ -52,7 +52,7 @@ class Contest:
         """
         agrees, has_rival = np.zeros((2, len(which)), bool)
         runs, tries = np.flatnonzero(which), starts.shape[1]
-        if not len(runs):
+        if not len(runs) * tries:
             return agrees, has_rival
         starts = starts[runs].reshape(len(runs) * tries, -1)
         entries = Entry.of(self.fitter, self._maximise(runs, tries, starts), starts)

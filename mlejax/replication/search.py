@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlejax.likelihood.switches import has_thresholds
-from mlejax.replication.candidates import guessed, is_shallow, jolted, scanned
+from mlejax.replication.candidates import guessed, guessed_by_covariates, is_shallow, jolted, scanned
 from mlejax.replication.contest import Contest, Entry
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.maximise import maximise
@@ -30,7 +30,7 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
     """
     if np.isnan(given).any():
         with np.errstate(invalid="ignore"):  # where no start is usable, heights are infinite
-            return _from_guesses(fitter, guessed(fitter, samples, given), np.isnan(given).any(axis=0))
+            return _from_guesses(fitter, samples, given)
 
     starts = fitter.problem.into_basis(given)
     own = maximise(fitter, starts, trusted_iterations)
@@ -58,9 +58,10 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
     return Search(*amend((own, starts), is_astray, rescue), attempts)
 
 
-def _from_guesses(fitter: Fitter, guesses: np.ndarray, is_free: np.ndarray) -> Search:
+def _from_guesses(fitter: Fitter, samples: Any, given: np.ndarray) -> Search:
     """One round is enough if it agrees on a clear peak, and two if they reach their best summit twice."""
-    problem, contest = fitter.problem, Contest(fitter)
+    problem, contest, guesses = fitter.problem, Contest(fitter), guessed(fitter, samples, given)
+    is_free = np.isnan(given).any(axis=0)
     agrees, is_rugged = contest.enter(np.ones(len(guesses), bool), guesses[:, :_FIRST])
     is_jagged = has_thresholds(problem.density, problem.layout)
     is_rugged |= is_jagged | is_shallow(fitter, contest.best.solution)
@@ -69,6 +70,10 @@ def _from_guesses(fitter: Fitter, guesses: np.ndarray, is_free: np.ndarray) -> S
     is_large = max(math.prod(slot.shape) for slot in problem.density.graph.types) > _LARGE
     second, first_merit = _SECOND_IF_LARGE if is_large else _SECOND, contest.best.merit
     agrees_again, has_rival = contest.enter(~is_plain, guesses[:, _FIRST:second])
+    if not is_plain.all():
+        others = guessed_by_covariates(fitter[~is_plain], samples, given[~is_plain])[:, : 2 * second]
+        agrees_too, has_another = contest.enter(~is_plain, _for_all(others, ~is_plain))
+        agrees_again, has_rival = agrees_again | agrees_too, has_rival | has_another
     agrees = agrees_again | (agrees & (contest.best.merit < first_merit + 1e-3))
     is_rugged |= has_rival
     is_doubtful = ~agrees | (is_rugged & (contest.best.solution.outcome != Outcome.INTERIOR))
@@ -80,6 +85,10 @@ def _from_guesses(fitter: Fitter, guesses: np.ndarray, is_free: np.ndarray) -> S
         if not is_rugged.any():
             break
         peaks = scanned(fitter[is_rugged], before.solution.free[is_rugged], guesses[is_rugged], is_free)
-        contest.enter(is_rugged, overwrite(np.zeros((len(guesses), *peaks.shape[1:])), is_rugged, peaks))
+        contest.enter(is_rugged, _for_all(peaks, is_rugged))
         is_rugged &= contest.best.merit > before.merit
     return Search(contest.best.solution, contest.best.start, contest.attempts)
+
+
+def _for_all(starts: np.ndarray, which: np.ndarray) -> np.ndarray:
+    return overwrite(np.zeros((len(which), *starts.shape[1:])), which, starts)

@@ -13,8 +13,9 @@ _TOUCHING, _VIOLATED = 1e-4, 1e-6  # margins, in units of their sizes
 def settle(runs: Runs, near: Solution, sizes: np.ndarray) -> Solution:
     """Pinned and blamed coordinates are held. `sizes` are the margins', and 0 for any that was lifted."""
     is_equality = runs.problem.conditions.is_equality
-    margins = runs.margins(near.free, 0 * sizes)[0]
-    active = (sizes > 0) & (is_equality | (margins < _TOUCHING * sizes))
+    margins, jacobian, _ = runs.margins(near.free, 0 * sizes)
+    can_move = scaled_normals(jacobian, reach_of(runs, near), 1 / np.where(sizes > 0, sizes, 1)).any(axis=-1)
+    active = (sizes > 0) & can_move & (is_equality | (margins < _TOUCHING * sizes))
     weights = np.where(active, 1 / sizes, 0.0)
     may_move = (near.resolution == 0) & ~near.blamed.any(axis=1)
 
@@ -30,8 +31,14 @@ def settle(runs: Runs, near: Solution, sizes: np.ndarray) -> Solution:
     found = found.judged(np.where(on_an_edge, Outcome.BOUNDARY, Outcome.INTERIOR), found.is_regular)
     found = found.judged(Outcome.STALLED, ~np.isfinite(found.loglik))
     return found._replace(doubt=found.doubt + near.doubt).judged(
-        Outcome.INFEASIBLE, ~(shortfall <= _VIOLATED * sizes).all(axis=1)
+        Outcome.INFEASIBLE, ~(shortfall <= _VIOLATED * sizes + 1e-14 * ~can_move).all(axis=1)
     )
+
+
+def scaled_normals(jacobian: np.ndarray, reach: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Rows of about unit length, or of 0 for a constraint that a domain already implies."""
+    normals = np.nan_to_num(weights[..., None] * jacobian * reach[:, None, :])
+    return normals * (np.linalg.norm(normals, axis=-1, keepdims=True) > 1e-9)
 
 
 def _newton_step(runs: Runs, point: Solution, weights: np.ndarray) -> tuple[Solution, np.ndarray]:
@@ -43,7 +50,7 @@ def _newton_step(runs: Runs, point: Solution, weights: np.ndarray) -> tuple[Solu
     reach, is_held = reach_of(runs, here), point.pinned | point.blamed
     unit = np.where(is_held, 0.0, reach)
     margins, jacobian, _ = runs.margins(point.free, 0 * weights)
-    normals = np.nan_to_num(weights[..., None] * jacobian * unit[:, None, :])
+    normals = scaled_normals(jacobian, unit, weights)
     correction = np.linalg.pinv(normals, rcond=1e-10)
     multipliers = -weights * times(correction.swapaxes(1, 2), unit * here.score)
     bend = runs.margins(point.free, multipliers)[2]
@@ -60,7 +67,7 @@ def _newton_step(runs: Runs, point: Solution, weights: np.ndarray) -> tuple[Solu
     is_flat = spectrum.doubt().any(axis=(1, 2))
     binding = normals * ~runs.problem.conditions.is_equality[:, None]
     # What an inequality determines is at a boundary, where a standard error of 0 would mislead.
-    doubt = along @ spectrum.doubt() @ along + 1e-12 * binding.swapaxes(1, 2) @ binding
+    doubt = along @ spectrum.doubt() @ along + 1e-16 * binding.swapaxes(1, 2) @ binding
     found = point._replace(
         loglik=here.loglik + point.resolution,
         information=here.information,

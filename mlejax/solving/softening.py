@@ -9,7 +9,7 @@ from mlejax.solving.runs import Runs
 from mlejax.solving.smooth import climb, explain
 from mlejax.solving.solution import Outcome, Solution, amend, either, select
 from mlejax.solving.spectra import diagonal
-from mlejax.solving.surroundings import reach_of
+from mlejax.solving.surroundings import inland, reach_of
 
 _SOFTEST = 1e-1
 _LEVELS = 10.0 ** -np.arange(2, 10)  # the verdict is reached at the first
@@ -22,10 +22,9 @@ def soft_maximum(runs: Runs, starts: np.ndarray, rounding: float, inequalities: 
 
     def gauge(points: np.ndarray, last: Softness | None = None) -> Softness:
         # Between kinks there is no curvature to set a scale, except that of the rounding.
-        rounded = (
-            None if last is None else at_level(last._replace(constraints=0 * last.constraints), _SOFTEST)
-        )
-        softness = runs.gauge(points, reach_of(runs, runs.softened(rounded).evaluate(points)))[0]
+        rounded = last and at_level(last._replace(constraints=0 * last.constraints), _SOFTEST)
+        here = runs.softened(rounded).evaluate(points)
+        softness = runs.gauge(inland(runs, here), reach_of(runs, here))[0]
         return softness._replace(
             switches=softness.switches * rounding, constraints=softness.constraints * is_enforced
         )
@@ -76,6 +75,5 @@ def _sharpen(runs: Runs, softness: Softness, wide: Solution) -> Solution:
     found = either(has_kink, found._replace(cov=wide.cov, doubt=wide.cov + wide.doubt), found)
     found = found.judged(Outcome.KINK, is_regular & has_kink)
     found = found.judged(Outcome.WALL, is_regular & at_wall.any(axis=1))
-    return found.judged(
-        Outcome.STALLED, found.is_summit & (reached > 2e-6)
-    )  # the last levels have little to change
+    # The last levels are too stiff for a verdict, and have little left to change.
+    return found.judged(Outcome.STALLED, found.is_summit & (reached > 2e-6))

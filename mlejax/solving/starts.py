@@ -1,4 +1,4 @@
-"""Candidate starts, guessed from the domains and from the size and spread of the response."""
+"""Candidate starts, guessed from the domains and from the size and spread of the data."""
 
 from functools import lru_cache
 
@@ -7,6 +7,7 @@ import numpy as np
 from mlejax.modelling.layout import Layout
 
 CANDIDATES = 64
+_BY_COVARIATES = 256
 _SCALES = 7
 _PLAIN = 4 * _SCALES  # candidates in which all coordinates follow one rule; the rest mix the rules at random
 _WILD = 12  # candidates that stray far, in case the others are all impossible
@@ -33,11 +34,42 @@ def candidate_starts(layout: Layout, samples: np.ndarray) -> np.ndarray:
         # Not exactly 1, at which a density may be finite at the end of its support and nowhere near.
         scales = [1.1 * one, sd, size, sd / 2, 1 / size, sd**2, 2 * largest]
         location, scale = np.choose(location_rule, locations), np.choose(scale_rule, scales) * jitter
-        fraction = np.broadcast_to(fraction, location.shape)
-        guesses = [
-            block.free_domain.guess(*(part[..., block.coordinates] for part in (location, scale, fraction)))
-            for block in layout.blocks
+        return _guessed(layout, location, scale, fraction)
+
+
+def covariate_starts(layout: Layout, samples: np.ndarray, covariates: list[np.ndarray]) -> np.ndarray:
+    """More of them, for a parameter that is a place, a rate or a width on a covariate's own scale."""
+    samples = samples.reshape(len(samples), -1)
+    random, shape = np.random.default_rng(0), (_BY_COVARIATES, layout.size)
+    fraction, sign = random.uniform(0.05, 0.95, shape), random.choice([-1, 1], shape)
+    jitter, which = np.exp(random.normal(0, 0.7, shape)), random.integers(len(covariates), size=shape)
+    place = np.take_along_axis(np.array([np.quantile(x, fraction) for x in covariates]), which[None], 0)[0]
+    width = np.array([np.std(x) for x in covariates])[which] * jitter / 2
+    level, spread = np.quantile(samples, fraction, axis=1), np.std(samples, axis=1)
+    level, spread = np.moveaxis(level, -1, 0), spread[:, None, None] * jitter
+    with np.errstate(all="ignore"):
+        locations = [
+            place,
+            place,
+            sign * width,
+            sign / width,
+            sign / width,
+            level,
+            level,
+            sign * spread,
+            0 * sign,
         ]
+        scales = [np.abs(place), width, width, 1 / width, 1 / width, np.abs(level), spread, spread, jitter]
+        rule = random.integers(len(scales), size=shape)
+        return _guessed(layout, np.choose(rule, locations), np.choose(rule, scales), fraction)
+
+
+def _guessed(layout: Layout, location: np.ndarray, scale: np.ndarray, fraction: np.ndarray) -> np.ndarray:
+    fraction = np.broadcast_to(fraction, location.shape)
+    guesses = [
+        block.free_domain.guess(*(part[..., block.coordinates] for part in (location, scale, fraction)))
+        for block in layout.blocks
+    ]
     starts = np.concatenate([location[..., :0], *guesses], axis=-1)
     return np.where(np.isfinite(starts), starts, 0.1)
 

@@ -16,6 +16,14 @@ def reach_of(runs: Runs, point: Solution) -> np.ndarray:
     return np.where(runs.problem.layout.is_logarithmic, np.fmin(reach, 1.0), linear)
 
 
+def inland(runs: Runs, point: Solution, slope: float = 1.0) -> np.ndarray:
+    """The point, with log coordinates that are nearly at an end brought back to have this slope."""
+    own, curvature = np.abs(point.score), np.abs(point.curvature)
+    is_fading = (own > 0) & (own < slope / 100) & (curvature > own / 4) & (curvature < 5 * own)
+    way_back = -np.sign(point.score * point.curvature) * np.log(slope / own) * own / curvature
+    return point.free + np.where(is_fading & runs.problem.layout.is_logarithmic, way_back, 0.0)
+
+
 def noise_at(runs: Runs, points: Solution) -> np.ndarray:
     """The rounding error in the log-likelihood, from steps so short that nothing else can show."""
     count, size = points.free.shape

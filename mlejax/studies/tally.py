@@ -56,6 +56,9 @@ def tally(inference: Inference, indices: range, truth: np.ndarray, methods: Sequ
         limits, endings = (part.T for part in inference.limits(method, z, np.arange(len(truth))))
         lower, upper = np.ascontiguousarray(limits)  # by quantity and replicate
         missing = np.isnan(lower) | np.isnan(upper)
+        if inference.fitter.problem.conditions.is_equality.any():  # a point can miss by rounding alone
+            rounding = 1e-12 * np.abs(truth).max() * (lower == upper)
+            lower, upper = lower - rounding, upper + rounding
         width[:, m] = np.subtract(upper, lower, out=np.zeros_like(upper), where=~missing).sum(axis=1)
         counts[:, m, Result.BELOW] = np.count_nonzero(~missing & (upper < truth[:, None]), axis=1)
         counts[:, m, Result.ABOVE] = np.count_nonzero(~missing & (lower > truth[:, None]), axis=1)
