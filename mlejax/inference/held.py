@@ -117,52 +117,58 @@ class Holder:
         return best
 
     def _fit(self, values: np.ndarray, starts: np.ndarray) -> HeldFit:
-        # From right at an end, the way back is too flat to find.
         hard = self.fitter.softened(None)
-        back = inland(hard, hard.evaluate(starts), 1e-4) if self.summit.pinned.any() else starts
-        starts = np.where(self.summit.pinned & (self.summit.heading == 0), back, starts)
+        if self.summit.pinned.any():  # from right at an end, the way back is too flat to find
+            is_at_end = self.summit.pinned & (self.summit.heading == 0)
+            starts = np.where(is_at_end, inland(hard, hard.evaluate(starts), 1e-4), starts)
         origins = self.values_at(starts)[0]
         softness, is_held = self._springs(values, origins)
-        sizes, is_equality = softness.constraints, self.fitter.problem.conditions.is_equality
         levels = _LEVELS if softness.switches.any() else _LEVELS[::2]
         summit = self.summit._replace(resolution=np.maximum(self.summit.resolution, _LEAST_RESOLUTION))
         found, before, reached = harden(self.fitter, softness, starts, levels.tolist(), summit)
+        there, ends = hard.evaluate(found.free), self.values_at(found.free)[0]
+        slack, is_met = self._slack(softness, found.free, before)
 
-        margins, jacobian, _ = self.fitter.margins(found.free, 0 * sizes)
-        both = np.array([margins, self.fitter.margins(before, 0 * sizes)[0]])
-        slack, earlier = np.where(sizes > 0, (both - softness.targets) / sizes, 0.0)
-        # However hard it is pulled on, a spring that can reach its aim closes in as the level falls.
-        allowed = np.maximum(1e-6 + 8 * np.spacing(np.abs(softness.targets)) / sizes, 0.2 * np.abs(earlier))
-        is_met = np.where(is_equality, np.abs(slack), -slack) <= allowed
-        arrived = (is_met | ~is_held | (np.abs(slack) < 1e-3)).all(
-            axis=1
-        )  # rounding can block the last of the way
-
-        there = hard.evaluate(found.free)
         # A spring stops short by its pull times the level, and the brake holds back a little gain.
+        is_equality = self.fitter.problem.conditions.is_equality
         rest = np.sum(slack**2 * is_equality, axis=1, where=is_met) / levels[-1]
         gap = gap_of(self.fitter.softened(at_level(softness, levels[-1])).evaluate(found.free))
         rest -= np.where((gap > 0) & (gap < 10 * summit.resolution), gap, 0.0)
         drop = summit.loglik - there.loglik + rest
-        ends = np.take_along_axis(margins, self.targets, axis=1)
-        was_blocked = arrived & ~(is_met | ~is_held).all(axis=1)
-        share = np.nan_to_num((values - ends) / (ends - self.centre)).mean(axis=1).clip(-1e-2, 1e-2)
-        drop *= np.where(was_blocked, 1 + 2 * share, 1.0)
-        has_overshot = ((values - origins) * (ends - values) > 0).all(axis=1)  # so the aim was within reach
-        drop[(reached > levels[-1]) | (~arrived & (has_overshot | ~self._may_stop_short(ends)))] = np.nan
-        # A barrier that is pressed hard enough gives way, and the drop is then too small.
-        has_given_way = (~is_equality & (BARRIER_STIFFNESS * slack.clip(max=0) ** 2 > 1e-3 * levels[-1])).any(
-            axis=1
-        )
-        drop[arrived & has_given_way] = np.nan
-        drop[~(is_met | is_held).all(axis=1)] = np.inf
 
-        if (is_own := is_equality & ~is_held & (sizes > 0)).any():  # undo their stretching by the pull
-            reach, weights = reach_of(hard, there), np.where(is_own, 1 / sizes, 0.0)
-            step = reach * times(np.linalg.pinv(scaled_normals(jacobian, reach, weights)), weights * margins)
-            margins = margins - times(jacobian, step)
-        values = np.take_along_axis(margins, self.targets, axis=1)
-        return HeldFit(found.free, values, drop, arrived, noise_at(hard, there))
+        # Rounding can block the last of the way, over which the drop is as good as a parabola's.
+        arrived, shares = (is_met | ~is_held).all(axis=1), (values - ends) / (ends - self.centre)
+        was_blocked = ~arrived & (np.abs(shares) < 1e-3).all(axis=1)
+        drop *= np.where(was_blocked, 1 + 2 * shares.mean(axis=1), 1.0)
+        arrived |= was_blocked
+
+        has_overshot = ((values - origins) * (ends - values) > 0).all(axis=1)  # so the aim was within reach
+        is_stuck = ~arrived & (has_overshot | ~self._may_stop_short(ends))
+        give = BARRIER_STIFFNESS * np.sum(slack.clip(max=0) ** 2 * ~is_equality, axis=1) / levels[-1]
+        drop[(reached > levels[-1]) | is_stuck | (arrived & (give > 1e-3))] = np.nan
+        drop[~(is_met | is_held).all(axis=1)] = np.inf
+        ends = self._unstretched(there, softness.constraints * (is_equality & ~is_held), ends)
+        return HeldFit(found.free, ends, drop, arrived, noise_at(hard, there))
+
+    def _slack(
+        self, softness: Softness, last: np.ndarray, before: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each margin in units of its size, and whether it is as good as met."""
+        sizes, is_equality = softness.constraints, self.fitter.problem.conditions.is_equality
+        margins = np.array([self.fitter.margins(points, 0 * sizes)[0] for points in (last, before)])
+        slack, earlier = np.where(sizes > 0, (margins - softness.targets) / sizes, 0.0)
+        # However hard it is pulled on, a spring that can reach its aim closes in as the level falls.
+        allowed = np.maximum(1e-6 + 8 * np.spacing(np.abs(softness.targets)) / sizes, 0.2 * np.abs(earlier))
+        return slack, np.where(is_equality, np.abs(slack), -slack) <= allowed
+
+    def _unstretched(self, point: Solution, sizes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The quantities' values with the equalities of these sizes put back where they belong."""
+        if not sizes.any():
+            return values
+        margins, jacobian, _ = self.fitter.margins(point.free, 0 * sizes)
+        reach, weights = reach_of(self.fitter, point), np.where(sizes > 0, 1 / sizes, 0.0)
+        step = reach * times(np.linalg.pinv(scaled_normals(jacobian, reach, weights)), weights * margins)
+        return values - np.take_along_axis(times(jacobian, step), self.targets, axis=1)
 
     def _may_stop_short(self, ends: np.ndarray) -> np.ndarray:
         """Only its domain, a constraint or a wall can stop a parameter. Otherwise the fit has failed."""
