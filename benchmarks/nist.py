@@ -120,7 +120,7 @@ def main():
             rows.append([path.stem, number, fit.status, shown, f"{seconds:.2f}"])
     print_table(["Problem", "Start", "Status", "Correct digits", "Seconds"], rows)
     print(f"Solved {solved} of {len(rows)}, with {false_successes} false successes.")
-    sys.exit(solved < len(rows))
+    sys.exit(int(solved < len(rows)))
 
 
 if __name__ == "__main__":

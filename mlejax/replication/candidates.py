@@ -98,11 +98,19 @@ def is_shallow(fitter: Fitter, peak: Solution) -> np.ndarray:
     A peak that rises from a plain may well have others beside it. A log coordinate must show that on both
     sides, since it is usual for one to level off towards an end.
     """
-    steps = diagonal(10 / root_diagonal(peak.information))[:, None, None, :_MOST_SCANNED]
-    points = peak.free[:, None, None, None] + np.array([[1, -1], [2, -2]])[..., None, None] * steps
+    steps = (
+        diagonal(10 / root_diagonal(peak.information))[:, None, :_MOST_SCANNED]
+        * np.array([1, -1])[:, None, None]
+    )
+    points = peak.free[:, None, None] + steps
     with np.errstate(invalid="ignore"):
-        near, far = np.moveaxis(peak.loglik[:, None, None, None] - _logliks(fitter, points), 1, 0)
-    is_flat, is_log = far < np.maximum(1.9 * near, 10), fitter.problem.layout.is_logarithmic[:_MOST_SCANNED]
+        far = peak.loglik[:, None, None] - _logliks(fitter, points + steps)
+        is_flat, lines = far < 10, np.nonzero(far < 100)  # a parabola would have fallen by 200
+        if len(lines[0]):
+            is_flat[lines] |= far[lines] < 1.9 * (
+                peak.loglik[lines[0]] - fitter[lines[0]].logliks(points[lines])
+            )
+    is_log = fitter.problem.layout.is_logarithmic[:_MOST_SCANNED]
     return np.where(is_log, is_flat.all(axis=1), is_flat.any(axis=1)).any(axis=1)
 
 
