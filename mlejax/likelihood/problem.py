@@ -30,7 +30,7 @@ class Softness(NamedTuple):
     """How far switches are rounded and constraints give way. A size of 0 leaves a switch, or lifts one."""
 
     level: Array
-    switches: Array  # their sizes
+    switches: Array  # their sizes, or empty to compile no rounding at all
     constraints: Array  # the sizes of their margins
     targets: Array  # for the margins
 
@@ -152,7 +152,7 @@ class Problem:
 
         parts, sizes = [], softness.switches
         for program, columns in self._parts(response):
-            if count := len(find_switches(program, self.layout)):
+            if len(sizes) and (count := len(find_switches(program, self.layout))):
                 soft = partial(softened, program, self.layout, softness.level, sizes[:count])
                 program, sizes = trace(soft, self.fixed, columns), sizes[count:]
             parts.append((program, columns))

@@ -18,6 +18,7 @@ from mlejax.tracing.graph import Graph, Step, takes_first
 from mlejax.tracing.program import Program
 
 _COMPARISONS = {"gt": 1.0, "ge": 1.0, "lt": -1.0, "le": -1.0}  # the sign of left - right where each is true
+_MOST_SWITCHES = 64  # more take minutes to compile, and are the cases of a special function such as betaln
 _IMPOSSIBLE = 1e5  # a drop in a row's log-density that stands for minus infinity
 
 
@@ -56,7 +57,7 @@ def _find(graph: Graph, parameters: tuple[int, ...]) -> tuple[Switch, ...]:
             is_choice and is_float(result)
         ):
             switches.append(Switch(step, None))
-    return tuple(switches)
+    return tuple(switches) if len(switches) <= _MOST_SWITCHES else ()
 
 
 def has_thresholds(program: Program, layout: Layout) -> bool:

@@ -67,10 +67,11 @@ class Fitter:
     def _softness(self) -> Softness | None:
         """A problem with constraints is always softened, if by nothing, so that it compiles once."""
         margins, count = len(self.problem.conditions.is_equality), len(self.rows)
-        if self.softness is not None or not margins:
-            return self.softness
-        lifted = np.zeros((count, margins))
-        return Softness(np.ones(count), np.zeros((count, len(self.problem.is_wall))), lifted, lifted)
+        if self.softness is None:
+            lifted = np.zeros((count, margins))
+            return Softness(np.ones(count), lifted[:, :0], lifted, lifted) if margins else None
+        switches = self.softness.switches
+        return self.softness._replace(switches=switches if switches.any() else switches[:, :0])
 
     def _efforts(self, effort: dict[str, Any]) -> np.ndarray:
         """A row for each run, since one array is quicker to send. Only softened runs have brakes."""
