@@ -53,11 +53,10 @@ def describe_derivatives(problem: Problem, response: np.ndarray | None) -> list[
 def explain_infeasible(inference: Inference) -> ModelError:
     fitter = inference.fitter
     conditions = fitter.problem.conditions
-    margins = fitter.margins(inference.solution.free, np.zeros((1, len(conditions.is_equality))))[0][0]
-    shortfall = np.nan_to_num(np.where(conditions.is_equality, np.abs(margins), -margins), nan=np.inf)
-    broken = np.unique(conditions.positions[shortfall >= 1e-6 * shortfall.max()])
+    shortfall = np.nan_to_num(conditions.shortfall(fitter.margins(inference.solution.free)[0][0]), nan=np.inf)
+    broken = conditions.named(shortfall >= 1e-6 * shortfall.max())
     return ModelError(
-        f"No values were found that meet the constraints: {listing(f'constraints[{k}]' for k in broken)} "
+        f"No values were found that meet the constraints: {broken} "
         f"missed by up to {shortfall.max():.3g}. Check that they agree with each other, with the domains and "
         "with any fixed values. If they do, give a start that meets them."
     )
@@ -66,9 +65,9 @@ def explain_infeasible(inference: Inference) -> ModelError:
 def _boundary(inference: Inference) -> str:
     problem, solution = inference.fitter.problem, select(inference.solution, 0)
     pinned = _owners(problem, solution.pinned)
-    binding = [f"constraints[{k}]" for k in np.unique(problem.conditions.positions[solution.binding])]
+    binding = problem.conditions.named(solution.binding)
     causes = [f"{listing(pinned)} reached an end of its domain"] * bool(pinned)
-    causes += [f"{listing(binding)} holds as an equality"] * bool(binding)
+    causes += [f"{binding} holds as an equality"] * bool(binding)
     others = [
         name for name in _without_errors(inference) if {name, name.partition("[")[0]}.isdisjoint(pinned)
     ]

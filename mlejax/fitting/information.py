@@ -38,7 +38,7 @@ def degrees_of_freedom(inference: Inference, params: Values, cov: np.ndarray) ->
         with np.errstate(all="ignore"):
             reach = reach_of(fitter, solution)
             sizes = fitter.gauge(inland(fitter, solution), reach)[0].constraints
-        normals = scaled_normals(fitter.margins(solution.free, 0 * sizes)[1], reach, is_equality / sizes)
+        normals = scaled_normals(fitter.margins(solution.free)[1], reach, is_equality / sizes)
         count -= np.linalg.matrix_rank(normals[0], tol=1e-8)
     if solution.outcome[0] == Outcome.RIDGE:
         count -= np.linalg.matrix_rank(

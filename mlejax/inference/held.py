@@ -87,8 +87,7 @@ class Holder:
 
     def values_at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The quantities and their Jacobian."""
-        weights = np.zeros((len(points), len(self.fitter.problem.conditions.is_equality)))
-        values, jacobian, _ = self.fitter.margins(points, weights)
+        values, jacobian, _ = self.fitter.margins(points)
         runs = np.arange(len(points))[:, None]
         return values[runs, self.targets], jacobian[runs, self.targets]
 
@@ -154,18 +153,18 @@ class Holder:
         self, softness: Softness, last: np.ndarray, before: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each margin in units of its size, and whether it is as good as met."""
-        sizes, is_equality = softness.constraints, self.fitter.problem.conditions.is_equality
-        margins = np.array([self.fitter.margins(points, 0 * sizes)[0] for points in (last, before)])
+        sizes = softness.constraints
+        margins = np.array([self.fitter.margins(points)[0] for points in (last, before)])
         slack, earlier = np.where(sizes > 0, (margins - softness.targets) / sizes, 0.0)
         # However hard it is pulled on, a spring that can reach its aim closes in as the level falls.
         allowed = np.maximum(1e-6 + 8 * np.spacing(np.abs(softness.targets)) / sizes, 0.2 * np.abs(earlier))
-        return slack, np.where(is_equality, np.abs(slack), -slack) <= allowed
+        return slack, self.fitter.problem.conditions.shortfall(slack) <= allowed
 
     def _unstretched(self, point: Solution, sizes: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The quantities' values with the equalities of these sizes put back where they belong."""
         if not sizes.any():
             return values
-        margins, jacobian, _ = self.fitter.margins(point.free, 0 * sizes)
+        margins, jacobian, _ = self.fitter.margins(point.free)
         reach, weights = reach_of(self.fitter, point), np.where(sizes > 0, 1 / sizes, 0.0)
         step = reach * times(np.linalg.pinv(scaled_normals(jacobian, reach, weights)), weights * margins)
         return values - np.take_along_axis(times(jacobian, step), self.targets, axis=1)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlejax.errors import ModelError
+from mlejax.errors import ModelError, listing
 from mlejax.likelihood.density import as_floats, trace_on_params
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
@@ -48,10 +48,16 @@ class Conditions:
     def is_equality(self) -> np.ndarray:
         return np.array([kind for constraint in self.constraints for kind in constraint.is_equality], bool)
 
-    @property
-    def positions(self) -> np.ndarray:
-        """For each margin, its constraint's place in the user's list."""
-        return np.repeat(np.arange(len(self.constraints)), [len(c.is_equality) for c in self.constraints])
+    def named(self, chosen: np.ndarray) -> str:
+        """The user's constraints that these margins belong to, in prose."""
+        positions = np.repeat(
+            np.arange(len(self.constraints)), [len(c.is_equality) for c in self.constraints]
+        )
+        return listing(f"constraints[{k}]" for k in np.unique(positions[chosen]))
+
+    def shortfall(self, margins: np.ndarray) -> np.ndarray:
+        """By how much each margin misses. It is negative for an inequality with room to spare."""
+        return np.where(self.is_equality, np.abs(margins), -margins)
 
     def margins(self, params: Values) -> jax.Array:
         return jnp.subtract(*self._sides(params))

@@ -100,7 +100,12 @@ class Problem:
     def objective(self, response: jax.Array, softness: Softness | None = None) -> Objective:
         def at(free: jax.Array) -> Expansion:
             parts = self._parts(response) if softness is None else self._soft_parts(response, softness)
-            expansions = (self._differentiate(self.method, free, *part) for part in parts)
+            expansions = (
+                differentiate(
+                    self.method, part, self.layout, self.params, free, columns, self.basis is not None
+                )
+                for part, columns in parts
+            )
             return Expansion(*(-sum(rest, first) for first, *rest in zip(*expansions, strict=True)))
 
         return hoist(at, np.zeros(self.layout.size))
@@ -136,9 +141,6 @@ class Problem:
         return Softness(
             jnp.ones(()), switches, jnp.where(moves > 0, moves, 1.0), jnp.zeros_like(moves)
         ), thrown
-
-    def _differentiate(self, method: Method, free: jax.Array, part: Program, columns: Values) -> Expansion:
-        return differentiate(method, part, self.layout, self.params, free, columns, self.basis is not None)
 
     def _parts(self, response: Any) -> list[tuple[Program, Values]]:
         """What is summed to make the log-likelihood, each with its columns."""

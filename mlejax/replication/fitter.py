@@ -57,10 +57,14 @@ class Fitter:
         around = points[:, None] + reach[:, None] * np.vstack([0 * moves[:1], moves, -moves])
         return over_items(_gauge, (), self.plan, (self.problem, self.responses), self.rows, around)
 
-    def margins(self, points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def margins(
+        self, points: np.ndarray, weights: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         count, size = points.shape
         if not self.problem.conditions.constraints:
             return np.zeros((count, 0)), np.zeros((count, 0, size)), np.zeros((count, size, size))
+        if weights is None:
+            weights = np.zeros((count, len(self.problem.conditions.is_equality)))
         return over_items(_margins, (), self.plan, (self.problem,), points, weights)
 
     @property

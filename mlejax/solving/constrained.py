@@ -13,7 +13,7 @@ _TOUCHING, _VIOLATED = 1e-4, 1e-6  # margins, in units of their sizes
 def settle(runs: Runs, near: Solution, sizes: np.ndarray) -> Solution:
     """Pinned and blamed coordinates are held. `sizes` are the margins', and 0 for any that was lifted."""
     is_equality = runs.problem.conditions.is_equality
-    margins, jacobian, _ = runs.margins(near.free, 0 * sizes)
+    margins, jacobian, _ = runs.margins(near.free)
     can_move = scaled_normals(jacobian, reach_of(runs, near), 1 / np.where(sizes > 0, sizes, 1)).any(axis=-1)
     active = (sizes > 0) & can_move & (is_equality | (margins < _TOUCHING * sizes))
     weights = np.where(active, 1 / sizes, 0.0)
@@ -24,8 +24,7 @@ def settle(runs: Runs, near: Solution, sizes: np.ndarray) -> Solution:
         moved, step = _newton_step(runs, found._replace(free=found.free + step), weights)
         found = either(may_move & np.isfinite(moved.loglik), moved, found)  # it may end just at the limit
 
-    margins = runs.margins(found.free, 0 * sizes)[0]
-    shortfall = np.where(is_equality, np.abs(margins), -margins)
+    shortfall = runs.problem.conditions.shortfall(runs.margins(found.free)[0])
     found = found._replace(binding=active & ~is_equality)
     on_an_edge = found.pinned.any(axis=1) | found.binding.any(axis=1)
     found = found.judged(np.where(on_an_edge, Outcome.BOUNDARY, Outcome.INTERIOR), found.is_regular)
@@ -49,7 +48,7 @@ def _newton_step(runs: Runs, point: Solution, weights: np.ndarray) -> tuple[Solu
     here = runs.evaluate(point.free)
     reach, is_held = reach_of(runs, here), point.pinned | point.blamed
     unit = np.where(is_held, 0.0, reach)
-    margins, jacobian, _ = runs.margins(point.free, 0 * weights)
+    margins, jacobian, _ = runs.margins(point.free)
     normals = scaled_normals(jacobian, unit, weights)
     correction = np.linalg.pinv(normals, rcond=1e-10)
     multipliers = -weights * times(correction.swapaxes(1, 2), unit * here.score)

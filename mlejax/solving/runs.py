@@ -26,7 +26,9 @@ class Runs(Protocol):
     def gauge(self, points: np.ndarray, reach: np.ndarray) -> tuple[Softness, np.ndarray]:
         """As `Problem.gauge`, looking about `reach` from each point."""
 
-    def margins(self, points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The constraints' margins, their Jacobian, and the Hessian of their weighted sum."""
+    def margins(
+        self, points: np.ndarray, weights: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The constraints' margins, their Jacobian, and the Hessian of their sum under any weights."""
 
     def softened(self, softness: Softness | None) -> Self: ...

@@ -133,8 +133,7 @@ def coverage(
 def _notes(conditions: Conditions, truth: Values) -> tuple[str, ...]:
     margins = conditions.values(truth)[: len(conditions.is_equality)]
     size = max(np.abs(value).max() for value in truth.values())
-    is_broken = np.where(conditions.is_equality, np.abs(margins), -margins) > 1e-8 * size
-    broken = listing(f"constraints[{k}]" for k in np.unique(conditions.positions[is_broken]))
+    broken = conditions.named(conditions.shortfall(margins) > 1e-8 * size)
     notes = [f"The true values break {broken}, so the fitted model is wrong."] * bool(broken)
     if conditions.penalty:
         notes.append("The penalty was the same in every replicate, so any measurement in it was not redrawn.")
