@@ -23,6 +23,9 @@ class Signature:
     @classmethod
     def of(cls, function: Any, role: str, leading: tuple[str, ...] = ()) -> "Signature":
         """`leading` names the arguments that are passed first, by position."""
+        # mlejax's own functions carry theirs, since Python's cannot hold a name such as lambda.
+        if isinstance(own := getattr(function, "signature", None), Signature):
+            return own
         try:
             arguments = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError):
@@ -122,9 +125,7 @@ class Model:
             if argument is None:
                 raise ModelError(f"The model has no data argument {name!r}.{suggestion(name, renamed)}")
             renamed[argument] = column
-        model = copy.copy(self)
-        object.__setattr__(model, "column_names", FrozenMapping(renamed))
-        return model
+        return altered(self, column_names=FrozenMapping(renamed))
 
     @property
     def name(self) -> str:
@@ -133,6 +134,14 @@ class Model:
     def __repr__(self) -> str:
         support = "" if self.support is None else f", support={self.support}"
         return f"Model({self.name}, {dict(self.params)}{support})"
+
+
+def altered(model: Model, **fields: Any) -> Model:
+    """A copy with other values in some fields, which are not checked."""
+    model = copy.copy(model)
+    for name, value in fields.items():
+        object.__setattr__(model, name, value)
+    return model
 
 
 def _check_params(params: object, signature: Signature) -> None:

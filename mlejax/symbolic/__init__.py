@@ -1,0 +1,1 @@
+"""Models from sympy formulas and from text. Nothing here is imported until it is needed."""
