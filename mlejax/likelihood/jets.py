@@ -14,6 +14,7 @@ from jax import lax
 
 from mlejax.likelihood.substitutes import LogTail
 from mlejax.tracing.graph import Step, takes_first
+from mlejax.tracing.jaxprs import own_function
 
 
 class Jet(NamedTuple):
@@ -39,6 +40,8 @@ def advance(step: Step, operands: Sequence[Any], jets: Sequence[Jet]) -> tuple[A
         value, slopes, curvatures = step.expand(operands, active)
         return value, _chain(slopes, curvatures, jets)
     (value,) = step.apply(*operands)
+    if own_function(step) == "gate":  # the choice that follows drops its branch's NaNs
+        return value, jets[1]
     if step.name == "select_n":
         return value, _select(operands[0], jets[1:])
     if step.name in ("max", "min"):

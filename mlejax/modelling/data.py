@@ -53,6 +53,13 @@ def bind(model: Model, data: Any, *, with_response: bool = True) -> Data:
     if model.response in columns:
         columns[model.response] = np.atleast_1d(columns[model.response])
         _check_support(model, columns[model.response], wanted[model.response])
+    for argument, domain in model.column_domains.items():
+        if argument in columns and (outside := ~domain.contains(columns[argument])).any():
+            raise DataError(
+                f"The formula takes {argument} to be in {domain}, by its assumptions or its use as a count or "
+                f"an index, but column {wanted[argument]!r} is {columns[argument][outside][0]:g} in "
+                f"{rows_named(outside)}."
+            )
     if isinstance(model.support, Integers) and model.response:
         exact_types.setdefault(model.response, np.int64)
     return Data(columns, exact_types, _common_length({wanted[a]: values for a, values in columns.items()}))

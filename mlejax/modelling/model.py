@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from mlejax.errors import ModelError, listing, suggestion
-from mlejax.modelling.domains import Domain, Integers
+from mlejax.modelling.domains import Domain, Integers, Interval
 from mlejax.modelling.frozen import FrozenMapping
 
 
@@ -91,6 +91,8 @@ class Model:
     quantile: Callable[..., Any] | None = None
     signature: Signature = field(init=False)
     column_names: Mapping[str, str] = field(init=False)  # the column that each data argument reads
+    column_domains: Mapping[str, Interval | Integers] = field(init=False, default_factory=dict)
+    source: Any = field(init=False, default=None)  # the formula, if the model was made from one
 
     def __post_init__(self) -> None:
         signature = Signature.of(self.logpdf, "logpdf")
@@ -115,6 +117,46 @@ class Model:
         _check_helper(self.sample, "sample", ("key", "dims"), given)
         _check_helper(self.quantile, "quantile", ("probability",), given)
         _check_helper(self.start, "start", (), data)
+
+    @staticmethod
+    def from_sympy(
+        log_density: Any, params: Any = None, *, response: Any = None, support: Any = None, **options: Any
+    ) -> "Model":
+        """A model from one observation's log-density as a formula, which is rewritten to be stable.
+
+        Args:
+            log_density: A sympy expression, text such as `"a*log(x) - x/s - loggamma(a + 1)"`, or a random
+                variable from `sympy.stats`. Its symbols that are not in `params` are data.
+            params: The parameters' domains, by name or by Symbol. In a plain list, each takes its domain
+                from its symbol's assumptions.
+            response: The data symbol that is random, where that is not evident.
+            support: The response's domain, if its assumptions do not give it.
+            options: Any other argument of `Model`.
+        """
+        from mlejax.symbolic.model import symbolic_model
+
+        return symbolic_model(log_density, True, params, response, support=support, **options)
+
+    @staticmethod
+    def from_density(
+        density: Any, params: Any = None, *, response: Any = None, support: Any = None, **options: Any
+    ) -> "Model":
+        """Like `from_sympy`, for a formula that is the density itself."""
+        from mlejax.symbolic.model import symbolic_model
+
+        return symbolic_model(density, False, params, response, support=support, **options)
+
+    def derivation(self, seconds: float = 5) -> Any:
+        """The score, information, sufficient statistics and estimate of a formula, as sympy objects.
+
+        Each is worked out when it is first asked for, and given up after `seconds`.
+        """
+        if self.source is None:
+            raise ModelError(
+                f"{self.name} is a JAX function, which has no derivation to show. Write it with "
+                "ml.Model.from_sympy, or get its derivatives as numbers from ml.Likelihood."
+            )
+        return self.source.derivation(self, seconds)
 
     def columns(self, /, **names: str) -> "Model":
         """The same model reading other columns: `model.columns(x="time")`."""

@@ -9,6 +9,8 @@ import numpy as np
 from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
 
+from mlejax.special.logs import without_slope
+
 _LARGE = 10.0  # from here on the series below is good to 1e-16
 _STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 _STIRLING_SLOPE = tuple(c * power for c, power in zip(_STIRLING, range(-13, 0, 2), strict=True))
@@ -23,11 +25,27 @@ def log_beta(a: ArrayLike, b: ArrayLike) -> jax.Array:
 
 
 def log_rising(x: jax.Array, step: jax.Array) -> jax.Array:
-    """log Gamma(x + step) - log Gamma(x), for a positive step."""
-    is_large = x >= _LARGE
-    # The series gets an argument that it can take, or its NaN would reach the gradient.
-    series = log_rising_series(jnp.where(is_large, x, _LARGE), step)
-    return jnp.where(is_large, series, gammaln(x + step) - gammaln(x))
+    """log |Gamma(x + step) / Gamma(x)|."""
+    suits_series = (x >= _LARGE) & (x + step >= _LARGE) & (x + 2 * step >= 0)
+    # The series gets arguments that it can take, or its NaN would reach the gradient.
+    series = log_rising_series(jnp.where(x >= _LARGE, x, _LARGE), jnp.where(suits_series, step, 0.0))
+    return jnp.where(suits_series, series, gammaln(x + step) - gammaln(x))
+
+
+@without_slope
+def gamma_sign(x: jax.Array) -> jax.Array:
+    """It is 1 at a pole, where only the reciprocal, 0, has a use."""
+    return jnp.where(_is_between_poles(x) & (jnp.floor(x / 2) != jnp.floor(x) / 2), -1.0, 1.0)
+
+
+@without_slope
+def gamma_branch(x: jax.Array) -> jax.Array:
+    """What log Gamma(x) has beyond log |Gamma(x)|: 0, or NaN where it is complex."""
+    return jnp.where(_is_between_poles(x), jnp.nan, 0.0)
+
+
+def _is_between_poles(x: jax.Array) -> jax.Array:
+    return (x < 0) & (x != jnp.floor(x))
 
 
 def log_rising_series(x: jax.Array, step: jax.Array) -> jax.Array:
@@ -59,14 +77,14 @@ def _log_factorial(k: jax.Array) -> jax.Array:
 
     Unlike `gammaln` it keeps its relative accuracy near k = 0, and its derivatives are cheap.
     """
-    return log_rising_series(jnp.asarray(_LARGE), k) - jnp.log1p(k * _polynomial(_RISING[:-1], k))
+    return log_rising_series(jnp.asarray(_LARGE), k) - jnp.log1p(k * polynomial(_RISING[:-1], k))
 
 
 @jax.custom_jvp
 def stirling_remainder(x: jax.Array) -> jax.Array:
     """log Gamma(x) less Stirling's approximation to it, for x of 10 or more."""
     inverse = 1 / x
-    return _polynomial(_STIRLING, inverse * inverse) * inverse
+    return polynomial(_STIRLING, inverse * inverse) * inverse
 
 
 @stirling_remainder.defjvp
@@ -74,10 +92,10 @@ def _remainder_rule(point: tuple[jax.Array], tangents: tuple[jax.Array]) -> tupl
     """The series differentiated term by term, which compiles faster than the chain rule through it."""
     inverse = 1 / point[0]
     square = inverse * inverse
-    return stirling_remainder(*point), _polynomial(_STIRLING_SLOPE, square) * square * tangents[0]
+    return stirling_remainder(*point), polynomial(_STIRLING_SLOPE, square) * square * tangents[0]
 
 
-def _polynomial(coefficients: Sequence[float], x: jax.Array) -> jax.Array:
+def polynomial(coefficients: Sequence[float], x: jax.Array) -> jax.Array:
     """By Horner's rule, from the highest power down. `jnp.polyval` would make a loop."""
     total = coefficients[0] * x + coefficients[1]
     for coefficient in coefficients[2:]:
