@@ -13,12 +13,13 @@ from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.density import trace_density
 from mlejax.likelihood.derivatives import Expansion
 from mlejax.likelihood.differentiation import Method, differentiate, first_that_works
+from mlejax.likelihood.statistics import summed
 from mlejax.likelihood.switches import find_switches, gauge_switches, softened
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Layout, Values
 from mlejax.modelling.model import Model
 from mlejax.tracing.hoisting import hoist
-from mlejax.tracing.jaxprs import jax_function
+from mlejax.tracing.jaxprs import jax_function, own_function
 from mlejax.tracing.program import Array, Program, static, trace
 
 Objective = Callable[[jax.Array], Expansion]
@@ -99,7 +100,7 @@ class Problem:
 
     def objective(self, response: jax.Array, softness: Softness | None = None) -> Objective:
         def at(free: jax.Array) -> Expansion:
-            parts = self._parts(response) if softness is None else self._soft_parts(response, softness)
+            parts = self._summed(self._soft_parts(response, softness) if softness else self._parts(response))
             expansions = (
                 differentiate(
                     self.method, part, self.layout, self.params, free, columns, self.basis is not None
@@ -114,14 +115,20 @@ class Problem:
         self, response: jax.Array
     ) -> Callable[[jax.Array], tuple[jax.Array, jax.Array]]:
         def at(free: jax.Array) -> Array:
-            return -sum(part(self.params(free), columns).sum() for part, columns in self._parts(response))
+            parts = self._summed(self._parts(response))
+            return -sum(part(self.params(free), columns).sum() for part, columns in parts)
 
         return hoist(jax.value_and_grad(at), np.zeros(self.layout.size))
 
     def method_used(self, response: np.ndarray | None) -> Method:
         """The problem's own, or the one that stands in where JAX cannot follow that."""
         parts = self._parts(response)
-        steps = (step for part, _ in parts for step in part.graph.steps if not jax_function(step))
+        steps = (
+            step
+            for part, _ in parts
+            for step in part.graph.steps
+            if not (jax_function(step) or own_function(step))
+        )
         if not any(step.name.startswith(_OPAQUE) for step in steps):
             return self.method
         return max(first_that_works(self.method, self.layout, part[0], self.fixed, part[1]) for part in parts)
@@ -146,6 +153,9 @@ class Problem:
         """What is summed to make the log-likelihood, each with its columns."""
         penalty = self.conditions.penalty
         return [(self.density, self.columns(response))] + ([(penalty, {})] if penalty else [])
+
+    def _summed(self, parts: list[tuple[Program, Values]]) -> list[tuple[Program, Values]]:
+        return [(summed(part, self.layout, self.fixed, columns), columns) for part, columns in parts]
 
     def _soft_parts(self, response: jax.Array, softness: Softness) -> list[tuple[Program, Values]]:
         def strain(params: Values, columns: Values) -> jax.Array:

@@ -1,0 +1,144 @@
+"""Sufficient statistics: summing a density over its rows before the parameters come in.
+
+Where each row's term is sum_k c_k(params) T_k(row), the log-likelihood needs only the totals of the T_k.
+Those depend on the data alone, so an optimiser's iterations no longer visit the rows at all.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mlejax.likelihood.derivatives import estimated_slots
+from mlejax.modelling.layout import Layout, Values
+from mlejax.special.logs import times_log
+from mlejax.tracing.graph import Step
+from mlejax.tracing.jaxprs import own_function
+from mlejax.tracing.program import Program, trace
+
+_ONE = ()  # names the column of ones
+
+
+class _NotSeparableError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Separated:
+    """Scalar coefficients, and the columns that they multiply, each by a name for its column."""
+
+    coefficients: dict[Hashable, Any]
+    columns: dict[Hashable, Any]
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.coefficients.keys() == {_ONE}
+
+    def scaled(self, scale: Callable[[Any], Any]) -> "_Separated":
+        return _Separated({name: scale(c) for name, c in self.coefficients.items()}, self.columns)
+
+
+def _term(name: Hashable, coefficient: Any, column: Any) -> _Separated:
+    return _Separated({name: coefficient}, {name: column})
+
+
+def summed(density: Program, layout: Layout, fixed: Values, columns: Values) -> Program:
+    """A program for the density's total if it has sufficient statistics, and otherwise the density."""
+    if not density.result_types.shape:
+        return density
+    try:
+        return trace(lambda *arguments: _total(density, layout, *arguments), fixed, columns)
+    except _NotSeparableError:
+        return density
+
+
+def _total(density: Program, layout: Layout, params: Values, columns: Values) -> jax.Array:
+    graph, (output,) = density.graph, density.graph.outputs
+    rows = graph.types[output].shape
+    varying = graph.downstream(estimated_slots(density, layout))
+    makers = {slot: step for step in graph.steps for slot in step.outputs}
+    values = density.inputs(params, columns)
+
+    @cache
+    def separated(slot: int) -> _Separated:
+        shape = graph.types[slot].shape
+        if shape == () or (shape == rows and slot not in varying):
+            values.update(graph.run(values, [slot]))
+            return _term(slot, 1.0, values[slot]) if shape else _term(_ONE, values[slot], 1.0)
+        if shape != rows or slot not in makers or graph.types[slot].dtype != float:
+            raise _NotSeparableError
+        return _rule(makers[slot])(*map(separated, makers[slot].inputs))
+
+    terms = separated(output)
+    return sum(
+        c * jnp.broadcast_to(terms.columns[name], rows).sum() for name, c in terms.coefficients.items()
+    )
+
+
+def _rule(step: Step) -> Callable[..., _Separated]:
+    match own_function(step) or step.name:
+        case "add":
+            return _sum
+        case "sub":
+            return lambda a, b: _sum(a, b.scaled(jnp.negative))
+        case "neg":
+            return lambda a: a.scaled(jnp.negative)
+        case "broadcast_in_dim" | "convert_element_type" | "copy":
+            return lambda a: a
+        case "mul":
+            return _product
+        case "times_log":
+            return lambda a, b: _product(a, b, times_log)
+        case "div":
+            return lambda a, b: _product(a, _power(b, -1))
+        case "integer_pow" | "square":
+            return lambda a: _power(a, step.params.get("y", 2))
+    raise _NotSeparableError
+
+
+def _sum(a: _Separated, b: _Separated) -> _Separated:
+    coefficients, columns = dict(a.coefficients), a.columns | b.columns
+    for name, c in b.coefficients.items():
+        coefficients[name] = coefficients[name] + c if name in coefficients else c
+    if not (a.is_scalar or b.is_scalar) or len(a.coefficients) + len(b.coefficients) > 2 or len(columns) < 2:
+        return _Separated(coefficients, columns)
+    # x - mu becomes (x - centre) + (centre - mu), or data near 1e9 would lose their spread.
+    (name,) = columns.keys() - {_ONE}
+    slope, x = coefficients[name], columns[name]
+    centre = x[0] + (x - x[0]).mean()  # exact if all are equal
+    centred, offset = ("centred", name), slope * centre + coefficients[_ONE]
+    return _Separated({centred: slope, _ONE: offset}, {centred: x - centre, _ONE: 1.0})
+
+
+def _product(a: _Separated, b: _Separated, multiply: Callable[..., Any] = jnp.multiply) -> _Separated:
+    """Only those are multiplied out in which nothing large can cancel: a regression's residuals would."""
+    if a.is_scalar or b.is_scalar:
+        scalar, other = (a, b) if a.is_scalar else (b, a)
+        return other.scaled(lambda c: c * scalar.coefficients[_ONE])
+    if len(a.columns) == len(b.columns) == 1:
+        ((i, x),), ((j, y),) = a.columns.items(), b.columns.items()
+        return _term(("product", i, j), a.coefficients[i] * b.coefficients[j], multiply(x, y))
+    names = a.columns.keys() - {_ONE}
+    if len(names) != 1 or a.columns.keys() != b.columns.keys():
+        raise _NotSeparableError
+    (name,) = names
+    x, (p, q), (r, s) = (
+        a.columns[name],
+        *((part.coefficients[name], part.coefficients[_ONE]) for part in (a, b)),
+    )
+    square = ("product", name, name)
+    return _Separated({square: p * r, name: p * s + q * r, _ONE: q * s}, {square: x * x, name: x, _ONE: 1.0})
+
+
+def _power(a: _Separated, exponent: int) -> _Separated:
+    if len(a.columns) == 1:
+        ((name, x),) = a.columns.items()
+        return _term(
+            _ONE if a.is_scalar else ("power", name, exponent), a.coefficients[name] ** exponent, x**exponent
+        )
+    if exponent not in (1, 2):
+        raise _NotSeparableError
+    return a if exponent == 1 else _product(a, a)

@@ -1,0 +1,155 @@
+"""Compiled formulas and their derivatives, against mpmath and against sympy's own evaluation."""
+
+import random
+
+import jax
+import mpmath
+import numpy as np
+import pytest
+import sympy as sp
+from textbook import CASES, POSITIVE, REAL, UNIT, a, b, c, x
+
+import mlejax as ml
+
+
+def in_mpmath(arguments, formula):
+    tails = {"betainc_regularized": lambda *arguments: mpmath.betainc(*arguments, regularized=True)}
+    return sp.lambdify(arguments, formula, [tails, {"DiracDelta": lambda *_: 0}, "mpmath"])
+
+
+def exact_expansion(log_density, point):
+    """By differences, in so many digits that they are exact."""
+    orders = np.eye(len(point), dtype=int)
+    score = [mpmath.diff(log_density, point, tuple(i)) for i in orders]
+    hessian = [[mpmath.diff(log_density, point, tuple(i + j)) for j in orders] for i in orders]
+    return float(log_density(*point)), np.array(score, float), np.array(hessian, float)
+
+
+def assert_same_derivatives(found, exact, point):
+    """Each to 1e-9 of itself, or of the change in the log-density when a parameter doubles."""
+    units = np.where(point == 0, 1, np.abs(point))
+    for actual, expected, unit in zip(found, exact, (units, np.outer(units, units)), strict=True):
+        np.testing.assert_allclose(
+            np.reshape(actual, unit.shape) * unit, expected * unit, rtol=1e-9, atol=1e-9
+        )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_textbook_density_agrees_with_mpmath(name):
+    density, support, domains, points = CASES[name]
+    params = [a, b, c][: len(domains)]
+    model = ml.Model.from_density(density, dict(zip(params, domains, strict=True)), support=support)
+    exact_density = in_mpmath([x, *params], density)
+    # SYMBOLIC
+    for observed, *point in np.array(points, float):
+        with mpmath.workdps(
+            520 if name in ("truncated normal", "skew normal", "bernoulli by its logit") else 40
+        ):
+            at = [mpmath.mpf(value) for value in (observed, *point)]
+            value, *exact = exact_expansion(lambda *p, at=at: mpmath.log(exact_density(at[0], *p)), at[1:])
+        likelihood, values = ml.Likelihood(model, [observed]), dict(zip("abc", point, strict=False))
+        assert likelihood.value(values) == pytest.approx(value, rel=1e-10, abs=1e-10)
+        assert_same_derivatives(
+            [likelihood.score(values), likelihood.hessian(values)], exact, np.array(point)
+        )
+
+
+# Random expressions
+
+u, v = sp.symbols("u v")  # real, where x and a are positive, and b is between 0 and 1
+UNARY = [
+    *(sp.exp, sp.log, sp.sqrt, sp.Abs, sp.erf, sp.erfc, sp.gamma, sp.factorial, sp.cosh, sp.sinh, sp.cos),
+    *(sp.loggamma, sp.Heaviside),
+    lambda e: 1 + e,
+    lambda e: 1 - e,
+    lambda e: 1 / e,
+    lambda e: e**2,
+    lambda e: e**3,
+    lambda e: 1 - sp.exp(-e),
+    lambda e: e / (1 + e),
+    lambda e: sp.besseli(0, e),
+    lambda e: sp.besseli(1, e),
+]
+BINARY = [
+    *[sp.Add, sp.Mul] * 3,
+    *(sp.beta, sp.binomial),
+    lambda e, f: e - f,
+    lambda e, f: e / f,
+    lambda e, f: e**f,
+    lambda e, f: e / (e + f),
+    lambda e, f: sp.erf(e) - sp.erf(f),
+    lambda e, f: sp.Max(e, f, evaluate=False),
+    lambda e, f: sp.Piecewise((e, u < v), (f, True)),
+]
+
+
+def random_expression(generator, depth):
+    if not depth:
+        return generator.choice([x, a, b, u, v])
+    if generator.random() < 0.45:
+        return generator.choice(UNARY)(random_expression(generator, depth - 1))
+    depths = generator.sample([depth - 1, generator.randrange(depth)], 2)
+    return generator.choice(BINARY)(*(random_expression(generator, below) for below in depths))
+
+
+def by_sympy(expression, point):
+    """None unless every step is real, and tame enough that floats owe an accurate answer."""
+    if expression.is_Piecewise:
+        return by_sympy(next(value for value, test in expression.args if test.xreplace(point)), point)
+    if not expression.args:
+        return expression.xreplace(point)
+    parts = [by_sympy(argument, point) for argument in expression.args]
+    if None in parts or (expression.is_Pow and not expression.exp.is_Integer and parts[0] <= 0):
+        return None
+    try:
+        value = expression.func(*parts).evalf(30)
+    except ValueError:  # a pole of the gamma function
+        return None
+    return value if value.is_real and (value == 0 or 1e-4 < abs(value) < 1e4) else None
+
+
+def check_random_expression(seed):
+    """Gives the number of points at which there was something to compare."""
+    generator, numbers = random.Random(seed), np.random.default_rng(seed)
+    expression = random_expression(generator, 3)
+    domains = {a: POSITIVE, b: UNIT, v: REAL}
+    params = {symbol: domain for symbol, domain in domains.items() if expression.has(symbol)}
+    if not params or expression.has(sp.I, sp.zoo, sp.nan, sp.arg):
+        return 0
+    columns = {x: numbers.gamma(2, size=8), a: numbers.gamma(2, size=8), b: numbers.random(8)}
+    columns |= {u: numbers.normal(0, 2, 8), v: numbers.normal(0, 2, 8)}
+    support = POSITIVE if expression.has(x) else None
+    values, logs = (
+        make(expression, params, support=support).logpdf(**{str(s): column for s, column in columns.items()})
+        for make in (ml.Model.from_sympy, ml.Model.from_density)
+    )
+    compared = 0
+    for row in range(8):
+        expected = by_sympy(
+            expression, {symbol: sp.Float(column[row], 30) for symbol, column in columns.items()}
+        )
+        if expected is not None:
+            compared += 1
+            assert values[row] == pytest.approx(float(expected), rel=1e-9, abs=1e-11), expression
+            if expected:
+                expected_log = float(sp.log(expected)) if expected > 0 else np.nan
+                assert logs[row] == pytest.approx(expected_log, abs=1e-9, nan_ok=True), expression
+    return compared
+
+
+def test_random_expressions_and_their_logs_agree_with_sympy():
+    assert sum(map(check_random_expression, range(250))) > 800
+
+
+def test_a_branch_that_is_not_taken_puts_no_nan_in_a_gradient():
+    pieces = "Piecewise((sqrt(x - a) * log(b * x), x > a), (x / b if b != 1 else a * x, True))"
+    model = ml.Model.from_sympy(pieces, ["a", "b"])
+
+    def total(point):
+        return model.logpdf(x=np.array([-3.0, 5.0]), a=point[0], b=point[1]).sum()
+
+    point, log5 = np.array([1.0, 1.0]), np.log(5)
+    score, hessian = [-3 - log5 / 4, 2], [[-log5 / 32, -1 / 4], [-1 / 4, -2]]
+    np.testing.assert_allclose(jax.jit(jax.grad(total))(point), score)
+    np.testing.assert_allclose(jax.jit(jax.hessian(total))(point), hessian)
+    np.testing.assert_allclose(ml.Likelihood(model, [-3, 5]).hessian({"a": 1, "b": 1}), hessian)
