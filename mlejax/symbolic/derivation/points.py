@@ -1,0 +1,125 @@
+"""Seeded parameters and data, at which results are checked. They differ in sign and size by attempt."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import sympy
+
+from mlejax.modelling.domains import Covariance, Domain, Integers, Interval, Simplex
+from mlejax.symbolic.derivation.numerics import Values, evaluate
+from mlejax.symbolic.derivation.row import Row
+
+SIGNED = 6  # from this attempt on, data with no stated domain may be negative
+
+
+def parameters(row: Row, attempt: int) -> dict[sympy.Symbol, Any]:
+    random = np.random.default_rng([1, attempt])
+    values = dict(row.known)
+    for domain, symbols in row.blocks:
+        if isinstance(domain, Interval):
+            values |= {symbol: _parameter(domain, symbol, attempt, random) for symbol in symbols}
+        else:
+            values |= dict(zip(symbols, _tied(domain, random), strict=True))
+    return values
+
+
+def data(row: Row, attempt: int, size: int | None = None) -> dict[sympy.Symbol, Any]:
+    """One row, or `size` of them. Some may be impossible, as more successes than trials are."""
+    random = np.random.default_rng([2, attempt])
+    counts = {s for node in row.density.atoms(sympy.loggamma) for s in node.free_symbols}
+    tests = row.density.atoms(sympy.Rel, sympy.Heaviside, sympy.KroneckerDelta)
+    values = {}
+    for symbol in row.data:
+        domain = row.domains.get(symbol)
+        marks = {float(n) for test in tests if test.has(symbol) for n in test.atoms(sympy.Number)}
+        is_tested = any(test.has(symbol) for test in tests)
+        if isinstance(domain, Integers):
+            lower = domain.lower if math.isfinite(domain.lower) else min(-3, domain.upper - 6)
+            value = _among(np.arange(lower, min(domain.upper, lower + 7) + 1), attempt, size, random)
+        elif domain:
+            value = _spread(domain, attempt, size, random)
+        elif symbol in counts:
+            value = random.integers(0 if symbol in row.responses else 4, 10, size)
+        elif is_tested and symbol in row.covariates:  # so that each branch is taken
+            cases = sorted({0, 1} | marks | {mark + side for mark in marks - {0, 1} for side in (-1, 1)})
+            value = _among(np.array(cases, float), attempt, size, random)
+        else:
+            is_signed = attempt >= SIGNED and not symbol.is_positive
+            whole = Interval(-math.inf if is_signed else 0, math.inf)
+            is_share = (random.random() < 0.5) if symbol in row.covariates else attempt % 3 == 2
+            value = _spread(Interval(0, 1) if is_share and not is_signed else whole, attempt, size, random)
+        if size and is_tested and symbol in row.responses and not isinstance(domain, Integers):
+            value = np.where(random.random(size) < 0.3, random.choice([0.0, *sorted(marks)], size), value)
+        values[symbol] = value
+    return values
+
+
+def is_doubtful(row: Row, values: Values) -> bool:
+    """Whether data with no stated domain are negative, as a known variance could never be."""
+    return any(
+        np.any(values[symbol] < 0) for symbol in row.data if symbol in values and symbol not in row.domains
+    )
+
+
+def samples(row: Row, size: int, attempts: int) -> Iterator[tuple[Values, Values]]:
+    """Parameters, each with up to `size` rows of data that they make possible."""
+    for attempt in range(attempts):
+        params, rows = parameters(row, attempt), data(row, attempt, 4 * size)
+        possible = np.flatnonzero(np.isfinite(evaluate(row.density, params | rows)))[:size]
+        if len(possible):
+            yield params, {symbol: column[possible] for symbol, column in rows.items()}
+
+
+def in_domain(row: Row, values: Values) -> np.ndarray:
+    """For parameters that are vectors of one length, which of their entries make a valid point."""
+    verdicts = []
+    for domain, symbols in row.blocks:
+        scalars = np.array([values[symbol] for symbol in symbols])
+        is_finite = np.isfinite(scalars).all(axis=0)
+        inside = domain.contains(np.moveaxis(domain.from_scalars(np.where(is_finite, scalars, 0)), -1, 0))
+        verdicts.append(is_finite & inside.reshape(len(is_finite), -1).all(axis=1))
+    return np.all(verdicts, axis=0)
+
+
+def _parameter(domain: Interval, symbol: sympy.Symbol, attempt: int, random: np.random.Generator) -> float:
+    lower, upper = max(domain.lower, 0) if symbol.is_positive else domain.lower, domain.upper
+    # Moderate values keep quadrature easy. A shape is tried on both sides of 1, where forms often change.
+    distance = random.uniform(0.6, 0.95) if attempt % 3 == 1 else random.uniform(1.2, 3)
+    if upper - lower < 20:
+        return lower + (upper - lower) * random.uniform(0.15, 0.85)
+    if lower >= -1:
+        return lower + distance
+    if upper <= 1:
+        return upper - distance
+    return random.uniform(0.2, 0.9) * random.choice([-1, 1])
+
+
+def _tied(domain: Domain, random: np.random.Generator) -> np.ndarray:
+    size = domain.shape[0]
+    if isinstance(domain, Covariance):
+        factor = random.uniform(-0.7, 0.7, domain.shape)
+        return domain.to_scalars(factor @ factor.T + np.eye(size))
+    gaps = random.uniform(0.5, 1.5, size)
+    return gaps / gaps.sum() if isinstance(domain, Simplex) else np.cumsum(gaps) - size / 2
+
+
+def _among(cases: np.ndarray, attempt: int, size: int | None, random: np.random.Generator) -> Any:
+    if size:
+        return random.choice(cases, size, p=random.dirichlet(np.full(len(cases), 5)))
+    return cases[attempt % len(cases)] if attempt < SIGNED else random.choice(cases)
+
+
+def _spread(domain: Interval, attempt: int, size: int | None, random: np.random.Generator) -> Any:
+    # A whole sample is given a centre and a scale of its own. A single row stays moderate.
+    centre, scale = (random.normal(0, 1), math.exp(random.normal(-0.3, 0.5))) if size else (0, 0.5)
+    free = centre + scale * random.normal(size=size)
+    match math.isfinite(domain.lower), math.isfinite(domain.upper):
+        case True, True:
+            return domain.lower + (domain.upper - domain.lower) / (1 + np.exp(-free))
+        case True, False:
+            return domain.lower + np.exp(free)
+        case False, True:
+            return domain.upper - np.exp(free)
+    return free
