@@ -7,8 +7,10 @@ from enum import Enum, auto
 import numpy as np
 import sympy
 
+from mlejax.errors import listing
 from mlejax.symbolic.derivation import points
 from mlejax.symbolic.derivation.derivatives import slope
+from mlejax.symbolic.derivation.expectation import draws
 from mlejax.symbolic.derivation.numerics import Values, evaluate, evaluate_all
 from mlejax.symbolic.derivation.row import NotFound, Row, switches
 from mlejax.symbolic.derivation.statistics import Factorisation
@@ -46,34 +48,56 @@ def estimate(row: Row, parts: Factorisation, varying: Collection[sympy.Symbol]) 
         raise NotFound("None was found: the log-likelihood has a kink, where a maximum need not be a root.")
     equations = [slope(total, symbol) for symbol in row.free]
     curvature = [slope(equation, symbol) for equation in equations for symbol in row.free]
-    roots = [_completed(row, root) for root in _roots(equations, row.free)]
+    roots = [_completed(row, root) for root in _roots(_by_statistic(equations, list(sums)[1:]), row.free)]
 
-    verdicts: list[set[_Verdict]] = [set() for _ in roots]
-    confirmed = [0] * len(roots)
-    for params, rows in points.samples(row, size=30 + 5 * len(row.params), attempts=20):
-        rows = {s: column if s in varying else np.full_like(column, column[0]) for s, column in rows.items()}
-        possible = np.isfinite(evaluate(row.density, {**params, **rows}))
-        rows = {symbol: column[possible] for symbol, column in rows.items()}
-        if possible.sum() <= 2 * len(row.params):
-            continue
+    verdicts: list[list[_Verdict]] = [[] for _ in roots]
+    for rows in _samples(row, varying) if roots else ():
         totals = evaluate_all(sums.values(), {**row.known, **rows}).sum(axis=-1)
-        summary = {
-            **row.known,
-            **{s: column[0] for s, column in rows.items()},
-            **dict(zip(sums, totals, strict=True)),
-        }
-        for k, root in enumerate(roots):
+        first = {symbol: column[0] for symbol, column in rows.items()}
+        summary = row.known | first | dict(zip(sums, totals, strict=True))
+        for root, found in zip(roots, verdicts, strict=True):
             verdict = _judge(row, root, curvature, summary, rows)
-            confirmed[k] += verdict is _Verdict.HIGHEST
-            if verdict is not _Verdict.NO_MAXIMUM or not points.is_doubtful(row, rows):
-                verdicts[k].add(verdict)
+            is_excused = verdict is _Verdict.NO_MAXIMUM and points.is_doubtful(row, rows)
+            if verdict is not _Verdict.OUTSIDE and not is_excused:
+                found.append(verdict)
 
-    maxima = [k for k, found in enumerate(verdicts) if found & {_Verdict.LOCAL, _Verdict.HIGHEST}]
+    maxima = [k for k, found in enumerate(verdicts) if _Verdict.LOCAL in found or _Verdict.HIGHEST in found]
     if len(maxima) > 1:
-        raise NotFound("No single formula gives it, as the likelihood can have several maxima.")
-    if not maxima or verdicts[maxima[0]] - {_Verdict.HIGHEST, _Verdict.OUTSIDE} or confirmed[maxima[0]] < 3:
-        raise NotFound("None is shown, as no root of the score equations was confirmed as the maximum.")
-    return Estimate(roots[maxima[0]], sums)
+        raise NotFound("No single formula was found, as the likelihood can have several maxima.")
+    if maxima and len(verdicts[maxima[0]]) >= 3 and set(verdicts[maxima[0]]) == {_Verdict.HIGHEST}:
+        return Estimate(roots[maxima[0]], sums)
+    if len(parts.statistics) < len(row.free):
+        raise NotFound(
+            "None was found: with more parameters than sufficient statistics, they are not identified."
+        )
+    raise NotFound("None is shown, as no root of the score equations was confirmed as the maximum.")
+
+
+def _samples(row: Row, varying: Collection[sympy.Symbol]) -> Iterator[Values]:
+    """Arbitrary data, and data like the model's own, without which a narrow domain would be missed."""
+    size = 30 + 5 * len(row.params)
+    for attempt, (params, sample) in enumerate(points.samples(row, size, attempts=24)):
+        rows = {
+            s: column if s in varying else np.full_like(column, column[0]) for s, column in sample.items()
+        }
+        if attempt % 3 == 0:
+            covariates = {symbol: rows[symbol][0] for symbol in row.covariates}
+            drawn = draws(row, {**params, **covariates}, len(next(iter(rows.values()))))
+            if drawn is not None:
+                rows[row.responses[0]] = drawn
+        possible = np.isfinite(evaluate(row.density, {**params, **rows}))
+        if possible.sum() > 2 * len(row.params):
+            yield {symbol: column[possible] for symbol, column in rows.items()}
+
+
+def _by_statistic(equations: list[sympy.Expr], sums: list[sympy.Symbol]) -> list[sympy.Expr]:
+    """In a full exponential family, the equations say that each sum is its expectation, which is simpler."""
+    if len(sums) != len(equations) or len(sums) < 3 or not all(e.is_rational_function() for e in equations):
+        return equations
+    for solution in sympy.linsolve(equations, sums):
+        if not solution.has(*sums):
+            return [total - mean for total, mean in zip(sums, solution, strict=True)]
+    return equations
 
 
 def _roots(equations: list[sympy.Expr], unknowns: list[sympy.Symbol]) -> Iterator[Root]:
@@ -82,16 +106,14 @@ def _roots(equations: list[sympy.Expr], unknowns: list[sympy.Symbol]) -> Iterato
         yield {}
         return
     equations = [_cleared(equation, unknowns) for equation in equations]
-    if any(equation == 0 for equation in equations):
-        raise NotFound("None exists: the parameters are not identified, so the maximum is not unique.")
+    if not all(equation.has(*unknowns) for equation in equations):  # no root, or a ridge of them
+        return
     choices = [
         (_difficulty(equation, unknown), sum(map(equation.has, unknowns)), j, k)
         for j, equation in enumerate(equations)
         for k, unknown in enumerate(unknowns)
         if equation.has(unknown)
     ]
-    if not all(equation.has(*unknowns) for equation in equations):
-        return
     difficulty, _, j, k = min(choices)
     equation, unknown = equations[j], unknowns[k]
     if difficulty == 1:
@@ -100,9 +122,9 @@ def _roots(equations: list[sympy.Expr], unknowns: list[sympy.Symbol]) -> Iterato
     else:
         values = _solved(equation, unknown) if difficulty < 4 else []
     if not values:
-        inside = {type(f).__name__ for f in equation.atoms(sympy.Function) if f.has(unknown)}
-        culprits = ", ".join(sorted(inside)).replace("polygamma", "digamma")
-        raise NotFound(f"{_NO_SOLUTION}{f': a parameter is inside {culprits}' if inside else ''}.")
+        culprits = listing(sorted({type(node).__name__ for node in _special(equation, unknown)}))
+        cause = f": a parameter is inside {culprits.replace('polygamma', 'digamma')}" if culprits else ""
+        raise NotFound(f"{_NO_SOLUTION}{cause}.")
     for value in values:
         others = [other.xreplace({unknown: value}) for other in equations[:j] + equations[j + 1 :]]
         for root in _roots(others, unknowns[:k] + unknowns[k + 1 :]):
@@ -123,8 +145,12 @@ def _difficulty(equation: sympy.Expr, unknown: sympy.Symbol) -> int:
     polynomial = equation.as_poly(unknown)
     if polynomial is not None:
         return min(polynomial.degree(), 3)
+    return 4 if _special(equation, unknown) else 3
+
+
+def _special(equation: sympy.Expr, unknown: sympy.Symbol) -> list[sympy.Expr]:
     nodes = equation.atoms(sympy.Function, sympy.Sum, sympy.Integral)
-    return 3 if all(isinstance(node, _ELEMENTARY) for node in nodes if node.has(unknown)) else 4
+    return [node for node in nodes if node.has(unknown) and not isinstance(node, _ELEMENTARY)]
 
 
 def _solved(equation: sympy.Expr, unknown: sympy.Symbol) -> list[sympy.Expr]:
@@ -146,7 +172,13 @@ def _readable(value: sympy.Expr, row: Row) -> sympy.Expr:
         return node.func(_one_fraction(node.args[0]), *node.args[1:])
 
     value = value.replace(lambda n: isinstance(n, sympy.log) or (n.is_Pow and not n.exp.is_Integer), inside)
-    return tidy(_one_fraction(value), row)
+    value = tidy(_one_fraction(value), row)
+    powers = [factor.as_base_exp() for factor in sympy.Mul.make_args(value)]
+    roots = [base for base, power in powers if power.is_Rational and power.q == 2]
+    if roots and all(base in roots or base.is_positive for base, _ in powers):
+        # One root over the whole, which sympy would split into sqrt(2)*sqrt(s)/(2*sqrt(n)).
+        return sympy.Pow(tidy(_one_fraction(value**2), row), sympy.S.Half, evaluate=False)
+    return value
 
 
 def _one_fraction(value: sympy.Expr) -> sympy.Expr:

@@ -51,6 +51,21 @@ def measure(row: Row, score: sympy.ImmutableMatrix) -> tuple[Support, list[Measu
     raise NotFound(NEEDS_SUPPORT)
 
 
+def draws(row: Row, point: Values, size: int) -> np.ndarray | None:
+    """Responses spread roughly as the density is, or None where that cannot be told."""
+    support = row.domains.get(row.responses[0]) if len(row.responses) == 1 else None
+    if support is None:
+        return None
+    with np.errstate(all="ignore"):
+        x, weights, *_ = (_counts if isinstance(support, Integers) else _quadrature)(row, support, point)
+        logs = evaluate(row.density, {**point, row.responses[0]: x}) + np.log(weights)
+    x, logs = x[np.isfinite(logs)], logs[np.isfinite(logs)]
+    if not len(x):
+        return None
+    shares = np.exp(logs - logs.max())
+    return np.random.default_rng(4).choice(x, size, p=shares / shares.sum())
+
+
 def _measurements(row: Row, score: sympy.ImmutableMatrix, support: Support) -> list[Measurement]:
     found = []
     for attempt in range(24):
@@ -83,8 +98,9 @@ def _measurement(
     mass = density @ fine
     if density[is_far] @ fine[is_far] > 0.01 * mass:
         raise NotFound(
-            f"It has no meaning here, as the density's total over {support} appears to be infinite. "
-            "Check the support, and keep the terms that hold the response but no parameter."
+            f"It has no meaning here, as the density's total over {support} appears to be infinite. That "
+            f"happens when the support is too wide, when {MOVING_SUPPORT}, and when a term that holds the "
+            "response is left out."
         )
     counted = density * fine > 1e-40 * mass
     scores = evaluate_all(score, {**point, response: x[counted]})

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import sympy
 
-from mlejax.modelling.domains import Integers, Interval
+from mlejax.modelling.domains import Interval
 from mlejax.symbolic.derivation import pivots
 from mlejax.symbolic.derivation.derivatives import symmetric
 from mlejax.symbolic.derivation.expectation import NEEDS_SUPPORT, Measurement, Support, measure
@@ -17,6 +17,7 @@ from mlejax.symbolic.derivation.tidying import tidy
 
 Matrix = sympy.ImmutableMatrix
 
+_NO_CLOSED_FORM = 'No closed form was found. fit.information("expected") computes it numerically.'
 _FEW = 12  # values of a count that are summed one by one
 
 
@@ -32,13 +33,13 @@ def information(row: Row, score: Matrix, hessian: Matrix) -> Matrix:
             upper = {(j, k): candidate[j, k] for j in range(len(score)) for k in range(j, len(score))}
             tidied = symmetric({pair: tidy(entry, row, factored=600) for pair, entry in upper.items()})
             return tidied if all(measurement.confirms(tidied) for measurement in measurements) else candidate
-    raise NotFound("No closed form was found for the expectation. A fit computes it numerically.")
+    raise NotFound(_NO_CLOSED_FORM)
 
 
 def _candidates(
     row: Row, score: Matrix, hessian: Matrix, support: Support, measurements: list[Measurement]
 ) -> Iterator[Matrix]:
-    by_identities, unknown = _by_identities(row, score, hessian, measurements[0].point)
+    by_identities, unknown = _by_group(row, score, hessian, measurements[0].point)
     if not unknown:
         yield by_identities
     # The identities hold on any support. A guessed one serves further only if all the mass is there.
@@ -47,11 +48,34 @@ def _candidates(
         raise NotFound(NEEDS_SUPPORT)
     if isinstance(support, Interval):
         yield from pivots.variances(row, score)
+    if _is_mixture(row):  # sympy would use up the time
+        return
     mass = sympy.S.One if is_normalised else _integral(row, sympy.S.One, support)
     if unknown:
         yield by_identities.xreplace({m: _integral(row, f, support) / mass for m, f in unknown.items()})
     # At a kink, the Hessian misses some of the information.
     yield (score * score.T).applyfunc(lambda entry: _integral(row, entry, support) / mass)
+
+
+def _is_mixture(row: Row) -> bool:
+    sums = (sympy.Add.make_args(node.args[0]) for node in row.body.atoms(sympy.log))
+    return any(sum(term.has(*row.responses) and term.has(sympy.exp) for term in terms) > 1 for terms in sums)
+
+
+def _by_group(
+    row: Row, score: Matrix, hessian: Matrix, point: Values
+) -> tuple[Matrix, dict[sympy.Symbol, sympy.Expr]]:
+    """Takes each group of a parameter such as mu[group] in turn, as its identities are its own."""
+    column = next((c for c in row.levels if c in row.covariates and score.has(c)), None)
+    if column is None:
+        return _by_identities(row, score, hessian, point)
+    total, unknown = sympy.zeros(*hessian.shape), {}
+    for code in row.levels[column]:
+        case = {column: sympy.Integer(code)}
+        result, left = _by_group(row, score.xreplace(case), hessian.xreplace(case), point)
+        total += sympy.KroneckerDelta(column, code) * result.applyfunc(lambda entry: tidy(entry, row))
+        unknown |= left
+    return Matrix(total), unknown
 
 
 def _by_identities(
@@ -111,10 +135,9 @@ def _integral(row: Row, function: sympy.Expr, support: Support) -> sympy.Expr:
             *(integrand.xreplace({response: sympy.Integer(k)}) for k in range(ends[0], ends[1] + 1))
         )
     else:
-        assert isinstance(support, Integers)
         count = sympy.Dummy(integer=True, nonnegative=support.lower >= 0 or None)
         result = sympy.summation(integrand.xreplace({response: count}), (count, *ends))
     # A result in cases could be wrong in a case that no check reaches.
     if result.has(sympy.Integral, sympy.Sum, sympy.Piecewise, sympy.meijerg, sympy.hyper, sympy.I):
-        raise NotFound("No closed form was found for the expectation. A fit computes it numerically.")
+        raise NotFound(_NO_CLOSED_FORM)
     return result

@@ -9,7 +9,7 @@ import sympy
 
 from mlejax.modelling.domains import Covariance, Domain, Integers, Interval, Simplex
 from mlejax.symbolic.derivation.numerics import Values, evaluate
-from mlejax.symbolic.derivation.row import Row
+from mlejax.symbolic.derivation.row import Row, switches
 
 SIGNED = 6  # from this attempt on, data with no stated domain may be negative
 
@@ -29,29 +29,27 @@ def data(row: Row, attempt: int, size: int | None = None) -> dict[sympy.Symbol, 
     """One row, or `size` of them. Some may be impossible, as more successes than trials are."""
     random = np.random.default_rng([2, attempt])
     counts = {s for node in row.density.atoms(sympy.loggamma) for s in node.free_symbols}
-    tests = row.density.atoms(sympy.Rel, sympy.Heaviside, sympy.KroneckerDelta)
     values = {}
     for symbol in row.data:
-        domain = row.domains.get(symbol)
-        marks = {float(n) for test in tests if test.has(symbol) for n in test.atoms(sympy.Number)}
-        is_tested = any(test.has(symbol) for test in tests)
+        domain, marks = row.domains.get(symbol), _marks(row, symbol)
         if isinstance(domain, Integers):
             lower = domain.lower if math.isfinite(domain.lower) else min(-3, domain.upper - 6)
-            value = _among(np.arange(lower, min(domain.upper, lower + 7) + 1), attempt, size, random)
+            upper = domain.upper if domain.upper - lower < 30 else lower + 7
+            value = _among(np.arange(lower, upper + 1), attempt, size, random)
         elif domain:
             value = _spread(domain, attempt, size, random)
+        elif marks and symbol in row.covariates:  # so that each branch is taken
+            cases = sorted({0, 1, *marks} | {mark + side for mark in marks for side in (-1, 1)})
+            value = _among(np.array(cases, float), attempt, size, random)
         elif symbol in counts:
             value = random.integers(0 if symbol in row.responses else 4, 10, size)
-        elif is_tested and symbol in row.covariates:  # so that each branch is taken
-            cases = sorted({0, 1} | marks | {mark + side for mark in marks - {0, 1} for side in (-1, 1)})
-            value = _among(np.array(cases, float), attempt, size, random)
         else:
             is_signed = attempt >= SIGNED and not symbol.is_positive
             whole = Interval(-math.inf if is_signed else 0, math.inf)
             is_share = (random.random() < 0.5) if symbol in row.covariates else attempt % 3 == 2
             value = _spread(Interval(0, 1) if is_share and not is_signed else whole, attempt, size, random)
-        if size and is_tested and symbol in row.responses and not isinstance(domain, Integers):
-            value = np.where(random.random(size) < 0.3, random.choice([0.0, *sorted(marks)], size), value)
+        if size and marks and symbol in row.responses and not isinstance(domain, Integers):
+            value = np.where(random.random(size) < 0.3, random.choice(marks, size), value)
         values[symbol] = value
     return values
 
@@ -83,11 +81,17 @@ def in_domain(row: Row, values: Values) -> np.ndarray:
     return np.all(verdicts, axis=0)
 
 
+def _marks(row: Row, symbol: sympy.Symbol) -> list[float]:
+    """The numbers that the formula compares a column with."""
+    lines = (switch.as_poly(symbol) for switch in switches(row.density) if switch.free_symbols == {symbol})
+    return sorted({float(-line.TC() / line.LC()) for line in lines if line and line.degree() == 1})
+
+
 def _parameter(domain: Interval, symbol: sympy.Symbol, attempt: int, random: np.random.Generator) -> float:
     lower, upper = max(domain.lower, 0) if symbol.is_positive else domain.lower, domain.upper
     # Moderate values keep quadrature easy. A shape is tried on both sides of 1, where forms often change.
     distance = random.uniform(0.6, 0.95) if attempt % 3 == 1 else random.uniform(1.2, 3)
-    if upper - lower < 20:
+    if upper - lower < 20 or (upper - lower < math.inf and (lower > 1 or upper < -1)):
         return lower + (upper - lower) * random.uniform(0.15, 0.85)
     if lower >= -1:
         return lower + distance

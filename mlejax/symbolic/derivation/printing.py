@@ -68,6 +68,11 @@ class _Text(StrPrinter):
     def _print_Symbol(self, expr: sympy.Symbol) -> str:
         return expr.name if expr.name.isidentifier() else f"`{expr.name}`"
 
+    def _print_Pow(self, expr: sympy.Pow, rational: bool = False) -> str:
+        if expr.exp.is_Integer and expr.exp < -1:
+            return f"1/{self._print(sympy.Pow(expr.base, -expr.exp, evaluate=False))}"
+        return super()._print_Pow(expr, rational)
+
     def _print_polygamma(self, expr: sympy.polygamma) -> str:
         name = {0: "digamma", 1: "trigamma"}.get(expr.args[0])
         return f"{name}({self._print(expr.args[1])})" if name else self._print_Function(expr)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, count
 from numbers import Real
@@ -13,16 +13,13 @@ import sympy
 
 from mlejax.display.report import frame
 from mlejax.errors import ModelError, listing, suggestion
-from mlejax.modelling.domains import Domain
+from mlejax.modelling.domains import Domain, real
 from mlejax.modelling.layout import label
-from mlejax.symbolic.deadline import within
-from mlejax.symbolic.derivation import derivatives, layout
-from mlejax.symbolic.derivation.estimate import estimate
-from mlejax.symbolic.derivation.expectation import measure
-from mlejax.symbolic.derivation.information import information
-from mlejax.symbolic.derivation.row import NotFound, Row, is_bounded, switches
-from mlejax.symbolic.derivation.statistics import Factorisation, factorise
-from mlejax.symbolic.derivation.tidying import tidy
+from mlejax.symbolic.derivation import pages
+from mlejax.symbolic.derivation.pages import Entry, Section
+from mlejax.symbolic.derivation.row import NotFound, switches
+from mlejax.symbolic.derivation.tidying import size
+from mlejax.symbolic.derivation.work import Work
 from mlejax.symbolic.formula import Formula
 
 if TYPE_CHECKING:
@@ -54,8 +51,7 @@ class Derivation:
         self._formula, self._seconds, self._constants = formula, float(seconds), constants
         self._found: dict[str, Any] = {}
         self._reasons: dict[str, str] = {}
-        self._steps: dict[str, Any] = {}  # work that several items share
-        self._pages: list[layout.Section] = []
+        self._shown: list[Section] = []
         self._symbols = {
             label(name, index): base[index] if index else base
             for name, base in formula.params.items()
@@ -64,6 +60,7 @@ class Derivation:
         }
         taken = {*formula.params, *formula.data, *(s.name for s in formula.log_density.atoms(sympy.Symbol))}
         self._index, self._count = _unused("ijk", taken), _unused("nNm", taken)
+        self._work = Work(formula, constants, self._index, self._count)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -106,7 +103,8 @@ class Derivation:
     @property
     def estimate(self) -> Mapping[str, sympy.Expr] | None:
         """The maximum for each name, for data that put it inside the domain."""
-        return self._item("estimate")
+        values = self._item("estimate")
+        return None if values is None else MappingProxyType(dict(zip(self.names, values, strict=True)))
 
     @property
     def why_not(self) -> Mapping[str, str]:
@@ -126,7 +124,7 @@ class Derivation:
 
     def latex(self) -> str:
         """An `aligned` environment of amsmath, to go in a displayed equation."""
-        return layout.latex(self._sections())
+        return pages.latex(self._sections())
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each item, with its value, or None and the cause."""
@@ -136,23 +134,24 @@ class Derivation:
         return frame({"item": list(_TITLES), "value": values, "why_not": reasons})
 
     def __repr__(self) -> str:
-        return layout.text(self._sections())
+        return pages.text(self._sections())
 
     def _repr_latex_(self) -> str:
         return f"$$\n{self.latex()}\n$$"
 
-    # Deriving
-
     def _item(self, item: str, end: float = math.inf) -> Any:
         if item not in self._found:
-            seconds = max(0, min(self._seconds, end - time.monotonic()))
+            own_end = time.monotonic() + self._seconds
             value = None
             try:
-                value = getattr(self, f"_derive_{item}")(time.monotonic() + seconds)
+                value = getattr(self._work, item)(min(own_end, end))
             except NotFound as reason:
                 self._reasons[item] = str(reason)
             except TimeoutError:
-                self._reasons[item] = f"None was found in {seconds:.3g} s. A larger seconds= allows longer."
+                limit = (
+                    f"{self._seconds:g} s" if own_end <= end else f"the {2 * self._seconds:g} s for all items"
+                )
+                self._reasons[item] = f"None was found in {limit}. Raise seconds to allow longer."
             except Exception as error:  # sympy fails in many ways on what it cannot do
                 self._reasons[item] = f"None was found: the derivation stopped with {type(error).__name__}."
             self._found[item] = value
@@ -165,109 +164,52 @@ class Derivation:
             self._item(item, end)
         return end
 
-    def _step(self, name: str, end: float, work: Callable[[], Any]) -> Any:
-        if name not in self._steps:
-            self._steps[name] = _until(end, work)
-        return self._steps[name]
+    def _sections(self) -> list[Section]:
+        if not self._shown:
+            end = min(self._derive_all(), time.monotonic() + self._seconds / 2)
+            self._shown = [self._section(item, title, end) for item, title in _TITLES.items()]
+            self._shown += self._if_constant(end)
+        return self._shown
 
-    def _row(self, end: float) -> Row:
-        return self._step("row", end, lambda: Row(self._formula))
-
-    def _raw_score(self, end: float) -> Matrix:
-        row = self._row(end)
-        return self._step("score", end, lambda: derivatives.score(row))
-
-    def _raw_hessian(self, end: float) -> Matrix:
-        row, score = self._row(end), self._raw_score(end)
-        return self._step("hessian", end, lambda: derivatives.hessian(row, score))
-
-    def _parts(self, end: float) -> Factorisation:
-        row = self._row(end)
-        return self._step("parts", end, lambda: factorise(row, self._varying(row)))
-
-    def _varying(self, row: Row) -> list[sympy.Symbol]:
-        return [symbol for symbol, name in row.data.items() if name not in self._constants]
-
-    def _derive_score(self, end: float) -> Matrix:
-        row = self._row(end)
-        return _finished(row, [row.density], self._raw_score(end), end)
-
-    def _derive_hessian(self, end: float) -> Matrix:
-        return _finished(self._row(end), list(self._raw_score(end)), self._raw_hessian(end), end)
-
-    def _derive_information(self, end: float) -> Matrix:
-        row, score, hessian = self._row(end), self._raw_score(end), self._raw_hessian(end)
-        return _until(end, lambda: row.restore(information(row, score, hessian)))
-
-    def _derive_sufficient_statistics(self, end: float) -> tuple[sympy.Sum, ...]:
-        row = self._row(end)
-        functions = list(self._parts(end).statistics)
-        of_response = [function for function in functions if function.has(*row.responses)]
-        if of_response != functions:
-            # Sums of covariates are known. But a column may be random too, as a censoring indicator is,
-            # so they are left out only if the formula is a density of the response alone.
-            with suppress(NotFound, TimeoutError):
-                score = self._raw_score(end)
-                _until(_halfway(end), lambda: measure(row, score))
-                functions = of_response
-        return tuple(self._summed(row, function) for function in functions)
-
-    def _derive_estimate(self, end: float) -> Mapping[str, sympy.Expr]:
-        row = self._row(end)
-        try:
-            parts = self._parts(end)
-        except NotFound as reason:
-            raise NotFound(f"None was found, for want of sufficient statistics. {reason}") from None
-
-        def work() -> Mapping[str, sympy.Expr]:
-            found = estimate(row, parts, self._varying(row))
-            sums = {symbol: self._summed(row, function) for symbol, function in found.sums.items()}
-            values = (value.xreplace(row.originals | sums) for value in found.values.values())
-            return MappingProxyType(dict(zip(self.names, values, strict=True)))
-
-        return _until(end, work)
-
-    def _summed(self, row: Row, function: sympy.Expr) -> sympy.Expr:
-        if function == 1:
-            return self._count
-        of_row = {}
-        for symbol in self._varying(row):
-            entry = row.originals[symbol]
-            name, within_row = (entry.base.label, entry.indices) if entry.is_Indexed else (entry, ())
-            of_row[symbol] = sympy.IndexedBase(name)[(self._index, *within_row)]
-        return sympy.Sum(function.xreplace(row.originals | of_row), (self._index, 1, self._count))
-
-    # Showing
-
-    def _sections(self) -> list[layout.Section]:
-        if not self._pages:
-            end = self._derive_all()
-            sections = [self._section(item, title) for item, title in _TITLES.items()]
-            self._pages = sections + self._if_constant(min(end, time.monotonic() + self._seconds / 5))
-        return self._pages
-
-    def _section(self, item: str, title: str) -> layout.Section:
+    def _section(self, item: str, title: str, end: float) -> Section:
         value, symbols = getattr(self, item), list(self._symbols.values())
         if value is None:
-            return layout.Section(item, title, [], [self._reasons[item]])
-        entries: list[layout.Entry]
+            return Section(item, title, [], [self._reasons[item]])
+        entries: list[Entry]
+        notes = self._notes(item, end)
         match item:
             case "log_density":
                 entries = [((), value)]
             case "sufficient_statistics":
                 entries = [((), total) for total in value]
-            case "score" | "estimate":
-                values = value if item == "score" else value.values()
-                entries = [((symbol,), entry) for symbol, entry in zip(symbols, values, strict=True)]
+            case "score":
+                entries = [((symbol,), entry) for symbol, entry in zip(symbols, value, strict=True)]
+            case "estimate":
+                entries = [
+                    ((symbol,), entry) for symbol, entry in zip(symbols, self._shortest(end), strict=True)
+                ]
+                if any(entry.has(*symbols) for _, entry in entries):
+                    notes.insert(0, "A parameter on the right stands for its estimate.")
             case _:
                 pairs = [(j, k) for j in range(len(symbols)) for k in range(j, len(symbols))]
                 entries = [((symbols[j], symbols[k]), value[j, k]) for j, k in pairs]
-        return layout.Section(item, title, entries, self._notes(item))
+        return Section(item, title, entries, notes)
 
-    def _notes(self, item: str) -> list[str]:
+    def _shortest(self, end: float) -> list[sympy.Expr]:
+        """The estimates, with the longest in terms of the others where that is shorter."""
+        values = list(self._item("estimate"))
+        longest = max(range(len(values)), key=lambda k: size(values[k]))
+        if len(values) > 1 and self.names[longest] in self._formula.params and not self._work.row(end).ties:
+            with suppress(Exception):  # the long form will do
+                values[longest] = min(
+                    values[longest], self._work.estimate_given_others(longest, end), key=size
+                )
+        return values
+
+    def _notes(self, item: str, end: float) -> list[str]:
         if item == "log_density":
             return []
-        row, notes = self._steps["row"], []
+        row, notes = self._work.row(end), []
         if item in ("score", "hessian"):
             if any(switch.has(*row.params) for switch in switches(row.density)):
                 notes.append("This holds away from the kinks and jumps of the log-density.")
@@ -276,20 +218,20 @@ class Derivation:
         if item in ("information", "sufficient_statistics") and row.covariates:
             covariates = dict.fromkeys(row.data[symbol] for symbol in row.covariates)
             notes.append(f"This takes {listing(covariates)} as known.")
-        if item == "estimate" and any(is_bounded(domain) for domain, _ in row.blocks):
+        if item == "estimate" and any(domain != real(*domain.shape) for domain, _ in row.blocks):
             notes.append("This holds for data that put it inside the parameters' domain.")
         return notes
 
-    def _if_constant(self, end: float) -> list[layout.Section]:
+    def _if_constant(self, end: float) -> list[Section]:
         """A formula cannot tell a covariate from a known constant, so the estimate is shown for both."""
         columns = self._formula.data
         others = [name for name in columns if name not in (self._formula.response, *self._constants)]
         if len(others) not in (1, 2) or not all(columns[name].is_Symbol for name in others):
             return []
         simpler = self.constant(*others)
-        if simpler._item("estimate", end) in (None, self.estimate):
+        if simpler._item("estimate", end) in (None, self._item("estimate")):
             return []
-        return [simpler._section("estimate", f"Estimate, with {listing(others)} the same in every row")]
+        return [simpler._section("estimate", f"Estimate, with {listing(others)} the same in every row", end)]
 
 
 class _Reasons(Mapping[str, str]):
@@ -312,29 +254,6 @@ class _Reasons(Mapping[str, str]):
 
     def __repr__(self) -> str:
         return repr(dict(self))
-
-
-def _until(end: float, work: Callable[[], Any]) -> Any:
-    return within(end - time.monotonic(), work)
-
-
-def _halfway(end: float) -> float:
-    return (time.monotonic() + end) / 2
-
-
-def _finished(row: Row, functions: list[sympy.Expr], slopes: Matrix, end: float) -> Matrix:
-    """Derivatives tidied as far as time allows, checked, and in the user's symbols."""
-    tidied: dict[sympy.Expr, sympy.Expr] = {}
-
-    def tidy_each() -> None:
-        for entry in dict.fromkeys(slopes):
-            tidied[entry] = tidy(entry, row)
-
-    with suppress(TimeoutError):
-        _until(_halfway(_halfway(end)), tidy_each)
-    result = Matrix(*slopes.shape, [tidied.get(entry, entry) for entry in slopes])
-    _until(end, lambda: derivatives.check(row, functions, result))
-    return _until(end, lambda: row.restore(result))
 
 
 def _unused(letters: str, taken: set[str]) -> sympy.Symbol:

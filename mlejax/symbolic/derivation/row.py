@@ -1,6 +1,6 @@
 """A formula restated in symbols of our own, which carry what the domains say and nothing of users' names."""
 
-import math
+import copy
 from collections.abc import Iterable
 
 import sympy
@@ -46,7 +46,9 @@ class Row:
         for name, base in formula.data.items():
             given = formula.domains.get(name)
             for entry in _entries(base, density):
-                scalar = levels.get(entry, given if isinstance(given, Interval | Integers) else None)
+                scalar = given if isinstance(given, Interval | Integers) else None
+                if entry in levels:
+                    scalar = Integers(levels[entry][0], levels[entry][-1])
                 # A row may lie at the end of its support, which matters only where the formula asks.
                 is_positive = isinstance(scalar, Interval) and scalar.lower >= 0 and entry not in tested
                 symbol = self._own(entry, is_positive or entry in logged)
@@ -57,6 +59,7 @@ class Row:
         self.covariates = [symbol for symbol in self.data if symbol not in self.responses]
 
         own = {self.originals[symbol]: symbol for symbol in [*self.params, *self.data]}
+        self.levels = {own[column]: codes for column, codes in levels.items()}  # of the columns that index
         self.density = density.xreplace(own | {x: self._exact(x) for x in density.atoms(sympy.Float)})
         self.body, conditions = _inside_support(self.density)  # the body holds where the density is not 0
         self.support_moves = any(test.has(*self.params) and test.has(*self.data) for test in conditions)
@@ -70,6 +73,14 @@ class Row:
     def restore(self, expression: sympy.Expr) -> sympy.Expr:
         """The same in the user's symbols."""
         return expression.xreplace(self.originals)
+
+    def alone(self, parameter: sympy.Symbol) -> "Row":
+        """The same with one scalar parameter, and the others taken as covariates."""
+        row, others = copy.copy(self), [symbol for symbol in self.params if symbol != parameter]
+        row.blocks = [block for block in self.blocks if parameter in block[1]]
+        row.params, row.free = [parameter], [parameter]
+        row.data, row.covariates = self.data | dict.fromkeys(others, ""), [*self.covariates, *others]
+        return row
 
     def _own(self, original: sympy.Expr, is_positive: bool) -> sympy.Symbol:
         # Never an integer, for then sympy turns loggamma into log(gamma), which overflows.
@@ -97,6 +108,7 @@ class Row:
 def switches(expression: sympy.Expr) -> list[sympy.Expr]:
     """Expressions at whose zeros the formula may have a kink or a jump."""
     found = [test.lhs - test.rhs for test in expression.atoms(sympy.Rel)]
+    found += [node.args[1] - node.args[0] for node in expression.atoms(sympy.KroneckerDelta)]
     found += [node.args[0] for node in expression.atoms(sympy.Abs, sympy.sign, sympy.Heaviside)]
     for node in expression.atoms(sympy.Min, sympy.Max):
         found += [first - second for k, first in enumerate(node.args) for second in node.args[:k]]
@@ -110,7 +122,7 @@ def _entries(base: sympy.Symbol | sympy.IndexedBase, density: sympy.Expr) -> Ite
     return sympy.ordered(entry for entry in density.atoms(sympy.Indexed) if entry.base == base)
 
 
-def _by_level(density: sympy.Expr, formula: Formula) -> tuple[sympy.Expr, dict[sympy.Expr, Integers]]:
+def _by_level(density: sympy.Expr, formula: Formula) -> tuple[sympy.Expr, dict[sympy.Expr, range]]:
     """Writes a term in mu[group] as a sum over the groups, each times its indicator."""
     shapes = {base: getattr(formula.domains[name], "shape", ()) for name, base in formula.params.items()}
     levels: dict[sympy.Expr, range] = {}
@@ -132,7 +144,7 @@ def _by_level(density: sympy.Expr, formula: Formula) -> tuple[sympy.Expr, dict[s
             else:
                 terms.append(term)
         density = sympy.Add(*terms)
-    return density, {column: Integers(codes[0], codes[-1]) for column, codes in levels.items()}
+    return density, levels
 
 
 def _logged(expression: sympy.Expr) -> set[sympy.Expr]:
@@ -168,7 +180,3 @@ def _inside_support(density: sympy.Expr) -> tuple[sympy.Expr, list[sympy.Basic]]
         return sympy.Piecewise(*kept[:-1], (kept[-1][0], True))
 
     return density.replace(lambda node: isinstance(node, sympy.log | sympy.Piecewise), possible), conditions
-
-
-def is_bounded(domain: Domain) -> bool:
-    return not (isinstance(domain, Interval) and math.isinf(domain.lower) and math.isinf(domain.upper))

@@ -29,7 +29,7 @@ def separate(expression: sympy.Expr, variables: Collection[sympy.Symbol]) -> Ter
         return reduce(product, [separate(expression.base, variables)] * int(expression.exp))
     if expression.free_symbols <= set(variables):
         return {expression: _ONE}
-    return _opened(expression, variables) or {expression: _ONE}
+    return _gathered((_opened(expression, variables) or {expression: _ONE}).items())
 
 
 def product(first: Terms, second: Terms) -> Terms:
@@ -41,21 +41,28 @@ def product(first: Terms, second: Terms) -> Terms:
 def _gathered(pairs: Iterable[tuple[sympy.Expr, sympy.Expr]]) -> Terms:
     groups = defaultdict(list)
     for function, coefficient in pairs:
-        groups[function].append(coefficient)
+        number, rest = function.as_coeff_Mul()
+        groups[rest].append(number * coefficient)
     totals = {function: sympy.Add(*coefficients) for function, coefficients in groups.items()}
     return {function: total for function, total in totals.items() if total != 0}
 
 
 def _branches(expression: sympy.Piecewise, variables: Collection[sympy.Symbol]) -> Terms:
     """The indicator of a branch goes round each function, which may have no value outside it."""
-    pairs, earlier = [], sympy.false
+    pairs: list[tuple[sympy.Expr, sympy.Expr]] = []
+    indicators: list[sympy.Expr] = []
+    earlier = sympy.false
     for value, test in expression.args:
         applies = sympy.And(test, sympy.Not(earlier))
         for function, coefficient in separate(value, variables).items():
-            if applies.has(*variables):
+            if function == 1 and test == sympy.true and earlier.has(*variables):
+                # The indicators sum to 1, so the last is written through the others.
+                pairs += [(_ONE, coefficient), *((indicator, -coefficient) for indicator in indicators)]
+            elif applies.has(*variables):
                 pairs.append((sympy.Piecewise((function, applies), (0, True)), coefficient))
             else:
                 pairs.append((function, sympy.Piecewise((coefficient, applies), (0, True))))
+        indicators.append(sympy.Piecewise((1, applies), (0, True)))
         earlier = sympy.Or(earlier, test)
     return _gathered(pairs)
 

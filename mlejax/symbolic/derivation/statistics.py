@@ -15,6 +15,14 @@ from mlejax.symbolic.derivation.separation import Terms, separate
 from mlejax.symbolic.derivation.tidying import tidy
 
 
+class Unfactorised(NotFound):
+    """The estimate fails for the same cause."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"No set of a fixed size was found, as {cause}.")
+        self.cause = cause
+
+
 @dataclass(frozen=True)
 class Factorisation:
     """The log-density is the sum of these three, and of terms that hold no parameter."""
@@ -27,9 +35,7 @@ class Factorisation:
 def factorise(row: Row, varying: Collection[sympy.Symbol]) -> Factorisation:
     """`varying` are the data that may differ between rows."""
     if row.support_moves:
-        raise NotFound(
-            f"None is given, as {MOVING_SUPPORT}. The extremes of the data then matter, not only sums."
-        )
+        raise _by_extremes(MOVING_SUPPORT)
     constant, tangled, terms = sympy.S.Zero, sympy.S.Zero, {}
     for function, coefficient in separate(row.body.xreplace(row.ties), varying).items():
         if function == 1:
@@ -37,9 +43,8 @@ def factorise(row: Row, varying: Collection[sympy.Symbol]) -> Factorisation:
         elif not function.has(*row.params):
             terms[function] = coefficient
         elif function.has(*row.responses):
-            raise NotFound(
-                "No set of a fixed size was found: the log-density does not separate into functions of the "
-                "parameters times functions of the data."
+            raise Unfactorised(
+                "the log-density does not separate into functions of parameters times functions of data"
             )
         else:
             tangled += function * coefficient
@@ -48,8 +53,12 @@ def factorise(row: Row, varying: Collection[sympy.Symbol]) -> Factorisation:
     return result
 
 
+def _by_extremes(cause: str) -> NotFound:
+    return NotFound(f"None is given, as {cause}. The extremes of the data then matter, and not only sums.")
+
+
 def _fewest(row: Row, terms: Terms) -> Terms:
-    """Merges statistics whose coefficients are linearly dependent, as for log x and log(1 - x) in Beta(a, a)."""
+    """Merges statistics whose coefficients are linearly dependent, as the two logs' are in Beta(a, a)."""
     # Those with the response come first, so that the rest are of covariates alone.
     functions = sorted(sympy.ordered(terms), key=lambda function: not function.has(*row.responses))
     multiples: dict[sympy.Expr, list[sympy.Expr]] = defaultdict(lambda: [sympy.S.Zero] * len(functions))
@@ -60,12 +69,11 @@ def _fewest(row: Row, terms: Terms) -> Terms:
     if not multiples:
         return {}
     reduced, leaders = sympy.Matrix(list(multiples.values())).rref()
-    return {
-        tidy(reduced.row(position).dot(functions), row): sympy.Add(
-            *(eta * m[k] for eta, m in multiples.items())
-        )
-        for position, k in enumerate(leaders)
-    }
+    merged = {}
+    for position, k in enumerate(leaders):
+        number, function = sympy.factor_terms(tidy(reduced.row(position).dot(functions), row)).as_coeff_Mul()
+        merged[tidy(function, row)] = number * sympy.Add(*(eta * m[k] for eta, m in multiples.items()))
+    return merged
 
 
 def _check(row: Row, result: Factorisation) -> None:
@@ -88,10 +96,7 @@ def _check(row: Row, result: Factorisation) -> None:
         first = {symbol: column[0] for symbol, column in rows.items()}
         matrix = evaluate_all(slopes, {**params, **first}).reshape(len(row.free), -1)
         if np.isfinite(matrix).all() and _rank(matrix) > _rank(matrix[:, 1:]):
-            raise NotFound(
-                "None is given, as no data could make the score zero. That happens when "
-                f"{MOVING_SUPPORT}, and the extremes of the data then matter, not only sums."
-            )
+            raise _by_extremes(f"no data could make the score zero, which happens when {MOVING_SUPPORT}")
         agreed += 1
     else:
         if agreed >= 2:

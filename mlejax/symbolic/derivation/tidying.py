@@ -20,7 +20,7 @@ def size(expression: sympy.Basic, most: int = 10_000) -> int:
 
 def tidy(expression: sympy.Expr, row: Row, factored: int = _FACTORED) -> sympy.Expr:
     """The shortest of a few equal forms."""
-    expression = without_idle_indicators(expression, row)
+    expression = _without_idle_indicators(expression, row)
     length = size(expression)
     if expression.is_Atom or length > max(_LONGEST, factored):
         return expression
@@ -32,12 +32,10 @@ def tidy(expression: sympy.Expr, row: Row, factored: int = _FACTORED) -> sympy.E
     return min((_oriented(form.xreplace(meanings), row) for form in forms), key=sympy.count_ops)
 
 
-def without_idle_indicators(expression: sympy.Expr, row: Row) -> sympy.Expr:
+def _without_idle_indicators(expression: sympy.Expr, row: Row) -> sympy.Expr:
     """An expression that is the same in every group has no need of the groups' indicators."""
-    for column in row.domains:
-        deltas = [delta for delta in expression.atoms(sympy.KroneckerDelta) if column in delta.args]
-        if deltas and row.domains[column].upper - row.domains[column].lower == len(deltas) - 1:
-            codes = range(int(row.domains[column].lower), int(row.domains[column].upper) + 1)
+    for column, codes in row.levels.items():
+        if expression.has(column):
             cases = {expression.xreplace({column: sympy.Integer(code)}) for code in codes}
             if len(cases) == 1:
                 expression = cases.pop()
@@ -55,6 +53,8 @@ def _masked(expression: sympy.Expr) -> tuple[sympy.Expr, dict[sympy.Symbol, symp
             return node.func(*map(mask, node.args))
         if isinstance(node, sympy.exp):  # sympy writes the square of exp(a) as exp(2*a)
             power, rest = node.exp.as_content_primitive()
+            if rest.could_extract_minus_sign():
+                power, rest = -power, -rest
             if power.is_Integer:
                 return masks.setdefault(sympy.exp(rest), sympy.Dummy()) ** power
         return masks.setdefault(node, sympy.Dummy())
