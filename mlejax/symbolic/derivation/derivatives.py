@@ -30,9 +30,12 @@ def slope(expression: sympy.Expr, symbol: sympy.Symbol) -> sympy.Expr:
     """The derivative, away from any kink or jump."""
     if not expression.has(symbol):
         return sympy.S.Zero
-    result = expression.replace(sympy.Abs, _Abs).replace(sympy.sign, _Sign).diff(symbol)
-    result = result.replace(_Abs, sympy.Abs).replace(_Sign, sympy.sign)
-    result = result.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero)
+    if expression.has(sympy.Abs, sympy.sign, sympy.Heaviside):
+        result = expression.replace(sympy.Abs, _Abs).replace(sympy.sign, _Sign).diff(symbol)
+        result = result.replace(_Abs, sympy.Abs).replace(_Sign, sympy.sign)
+        result = result.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero)
+    else:
+        result = expression.diff(symbol)
     for stuck in result.atoms(sympy.Derivative):
         raise NotFound(f"sympy has no closed form for a derivative of {type(stuck.expr).__name__}.")
     return result

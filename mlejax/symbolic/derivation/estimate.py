@@ -14,11 +14,12 @@ from mlejax.symbolic.derivation.expectation import draws
 from mlejax.symbolic.derivation.numerics import Values, evaluate, evaluate_all
 from mlejax.symbolic.derivation.row import NotFound, Row, switches
 from mlejax.symbolic.derivation.statistics import Factorisation
-from mlejax.symbolic.derivation.tidying import tidy
+from mlejax.symbolic.derivation.tidying import factored, tidy
 
 Root = dict[sympy.Symbol, sympy.Expr]
 
 _ELEMENTARY = (sympy.exp, sympy.log, sympy.sin, sympy.cos, sympy.sinh, sympy.cosh, sympy.tanh)
+_MOST_TIED = 4
 _NO_SOLUTION = "No closed-form solution of the score equations was found"
 
 
@@ -48,7 +49,13 @@ def estimate(row: Row, parts: Factorisation, varying: Collection[sympy.Symbol]) 
         raise NotFound("None was found: the log-likelihood has a kink, where a maximum need not be a root.")
     equations = [slope(total, symbol) for symbol in row.free]
     curvature = [slope(equation, symbol) for equation in equations for symbol in row.free]
-    roots = [_completed(row, root) for root in _roots(_by_statistic(equations, list(sums)[1:]), row.free)]
+    equations = _by_statistic(equations, list(sums)[1:])
+    if all(sum(map(equation.has, row.free)) > _MOST_TIED for equation in equations):
+        raise NotFound(
+            f"None was sought, as every score equation holds more than {_MOST_TIED} parameters, and their "
+            "solution would fill pages."
+        )
+    roots = [_completed(row, root) for root in _roots(equations, row.free)]
 
     verdicts: list[list[_Verdict]] = [[] for _ in roots]
     for rows in _samples(row, varying) if roots else ():
@@ -133,7 +140,7 @@ def _roots(equations: list[sympy.Expr], unknowns: list[sympy.Symbol]) -> Iterato
 
 def _cleared(equation: sympy.Expr, unknowns: list[sympy.Symbol]) -> sympy.Expr:
     """The equation without its denominator, or factors that cannot be zero for data in general."""
-    numerator = sympy.factor(sympy.together(equation).as_numer_denom()[0])
+    numerator = factored(equation).as_numer_denom()[0]
     if numerator == 0:
         return numerator
     bases = (f.base if f.is_Pow and f.exp.is_Integer else f for f in sympy.Mul.make_args(numerator))
@@ -183,7 +190,7 @@ def _readable(value: sympy.Expr, row: Row) -> sympy.Expr:
 
 def _one_fraction(value: sympy.Expr) -> sympy.Expr:
     """Factored, with signs turned so that n - sum(x) is not left as -(sum(x) - n)."""
-    value = sympy.factor(value)
+    value = factored(value)
     if value.could_extract_minus_sign() and value.is_Mul:
         for factor in sorted(value.args, key=lambda factor: factor.is_Pow):
             base, power = factor.as_base_exp()
@@ -209,7 +216,9 @@ def _judge(row: Row, root: Root, curvature: list[sympy.Expr], summary: Values, r
     if not is_valid[0]:
         return _Verdict.OUTSIDE
     hessian = evaluate_all(curvature, {**summary, **values}).reshape(len(row.free), -1)
-    if not (np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian)[-1] < 0):
+    if not np.isfinite(hessian).all():  # at an edge of the domain
+        return _Verdict.OUTSIDE
+    if np.linalg.eigvalsh(hessian)[-1] >= 0:
         return _Verdict.NO_MAXIMUM
     gains = (terms[is_valid] - terms[0]).sum(axis=1)
     return _Verdict.HIGHEST if gains.max() <= 1e-11 * np.abs(terms[0]).sum() else _Verdict.LOCAL

@@ -40,7 +40,7 @@ def measure(row: Row, score: sympy.ImmutableMatrix) -> tuple[Support, list[Measu
     if row.support_moves:
         raise NotFound(f"It has no meaning here, as {MOVING_SUPPORT}.")
     if len(row.responses) != 1:
-        raise NotFound("It is derived only for a response that is one number in each row.")
+        raise NotFound("It is derived only for one random number in each row. Name it with response=.")
     if support := row.domains.get(row.responses[0]):
         return support, _measurements(row, score, support)
     for support in _USUAL:
@@ -127,7 +127,10 @@ def _scale(information: np.ndarray) -> np.ndarray:
 
 def _counts(row: Row, support: Support, point: Values) -> tuple[np.ndarray, ...]:
     """The values, their weights in a fine and a coarse rule, and which of them are far in a tail."""
-    centre = min(max(0, support.lower), support.upper)
+    reach = np.concatenate([[0], np.geomspace(1, 1e9, 5000).round()])
+    probes = np.clip(np.concatenate([reach, -reach]), support.lower, support.upper)
+    logs = evaluate(row.density, {**point, row.responses[0]: probes})
+    centre = probes[np.argmax(np.where(np.isfinite(logs), logs, -np.inf))]
     x = np.arange(max(support.lower, centre - _COUNTS), min(support.upper, centre + _COUNTS) + 1)
     distance = np.abs(x - centre) / _COUNTS
     return x, np.ones(len(x)), 1.0 * (distance < 0.5), distance > 0.98

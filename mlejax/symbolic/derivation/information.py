@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import sympy
+from sympy import ImmutableMatrix as Matrix
 
 from mlejax.modelling.domains import Interval
 from mlejax.symbolic.derivation import pivots
@@ -14,8 +15,6 @@ from mlejax.symbolic.derivation.numerics import Values, evaluate_all
 from mlejax.symbolic.derivation.row import NotFound, Row
 from mlejax.symbolic.derivation.separation import separate
 from mlejax.symbolic.derivation.tidying import tidy
-
-Matrix = sympy.ImmutableMatrix
 
 _NO_CLOSED_FORM = 'No closed form was found. fit.information("expected") computes it numerically.'
 _FEW = 12  # values of a count that are summed one by one
@@ -31,7 +30,7 @@ def information(row: Row, score: Matrix, hessian: Matrix) -> Matrix:
     for candidate in _candidates(row, score, hessian, support, measurements):
         if all(measurement.confirms(candidate) for measurement in measurements):
             upper = {(j, k): candidate[j, k] for j in range(len(score)) for k in range(j, len(score))}
-            tidied = symmetric({pair: tidy(entry, row, factored=600) for pair, entry in upper.items()})
+            tidied = symmetric({pair: tidy(entry, row, effort=600) for pair, entry in upper.items()})
             return tidied if all(measurement.confirms(tidied) for measurement in measurements) else candidate
     raise NotFound(_NO_CLOSED_FORM)
 
@@ -105,7 +104,9 @@ def _by_identities(
             rest += slopes * Matrix([0 if k in columns else symbol for k, symbol in enumerate(symbols)])
             square = slopes.extract(rows, columns)
             solved = -square.adjugate() * rest.extract(rows, [0]) / square.det(method="berkowitz")
-            values = {symbols[k]: tidy(value, row, 600) for k, value in zip(columns, solved, strict=True)}
+            values = {
+                symbols[k]: tidy(value, row, effort=600) for k, value in zip(columns, solved, strict=True)
+            }
             result = result.xreplace(values)
     if result.has(*list(means.values())[1:]):
         result = result.applyfunc(lambda entry: tidy(entry, row))

@@ -12,7 +12,7 @@ from scipy import special
 Values = Mapping[sympy.Symbol, Any]
 
 _STEP = 1 / 64
-_TERMS = 3000  # of an infinite sum
+_TERMS = 3000  # of a sum that are added one by one
 
 
 def _folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -40,9 +40,6 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
     sympy.Ge: np.greater_equal,
     sympy.Pow: np.power,
     sympy.Abs: np.abs,
-    sympy.atan: np.arctan,
-    sympy.atan2: np.arctan2,
-    sympy.asinh: np.arcsinh,
     sympy.ceiling: np.ceil,
     sympy.Heaviside: np.heaviside,
     sympy.KroneckerDelta: lambda first, second: 1.0 * (first == second),
@@ -57,6 +54,10 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
     **{
         getattr(sympy, name): getattr(np, name)
         for name in ("exp", "log", "sign", "floor", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
+    **{
+        getattr(sympy, name): getattr(np, name)
+        for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")
     },
     **{getattr(sympy, name): getattr(special, name) for name in ("erf", "erfc", "gamma", "beta")},
 }
@@ -124,23 +125,25 @@ def _computed(node: Any, seen: dict[sympy.Basic, Any]) -> Any:
 
 
 def _total(node: sympy.Sum | sympy.Integral, values: Values) -> Any:
-    """A normalising constant, or None for a series that has not settled."""
+    """A normalising constant, or None for a sum with no first term."""
     variable, *ends = node.limits[0]
-    lower, upper = (_value(end, dict(values)) for end in ends)
-    if isinstance(node, sympy.Integral):
-        points, weights = nodes(lower, upper)
-    elif np.isfinite(lower).all():
-        points = np.asarray(lower)[..., None] + np.arange(_TERMS)
-        weights = points <= np.asarray(upper)[..., None]
-    else:
-        return None
+    lower, upper = (np.asarray(_value(end, dict(values))) for end in ends)
     spread = {symbol: np.asarray(value)[..., None] for symbol, value in values.items()}
-    terms = evaluate(node.function, spread | {variable: points}) * weights
-    is_finite = np.isfinite(terms)
-    terms = np.where(is_finite, terms, 0)  # far in a tail, inf / inf stands for 0
-    if isinstance(node, sympy.Sum) and (np.abs(terms[..., -1]) > 1e-16 * np.abs(terms).max(-1)).any():
+
+    def weighted(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        terms = evaluate(node.function, spread | {variable: points}) * weights
+        # Far in a tail, inf / inf stands for 0.
+        return np.where(np.isfinite(terms).any(-1), np.nansum(terms, -1, where=np.isfinite(terms)), np.nan)
+
+    if isinstance(node, sympy.Integral):
+        return weighted(*nodes(lower, upper))
+    if not np.isfinite(lower).all():
         return None
-    return np.where(is_finite.any(-1), terms.sum(-1), np.nan)
+    points = lower[..., None] + np.arange(_TERMS)
+    total = weighted(points, points <= upper[..., None])
+    if (upper >= lower + _TERMS).all():  # the rest of a slow series is close to an integral
+        total = total + np.nan_to_num(weighted(*nodes(lower + _TERMS - 0.5, upper + 0.5)))
+    return total
 
 
 def _by_sympy(node: sympy.Expr, values: Values) -> Any:

@@ -68,6 +68,8 @@ class _Text(StrPrinter):
     def _print_Symbol(self, expr: sympy.Symbol) -> str:
         return expr.name if expr.name.isidentifier() else f"`{expr.name}`"
 
+    _print_Dummy = _print_Symbol
+
     def _print_Pow(self, expr: sympy.Pow, rational: bool = False) -> str:
         if expr.exp.is_Integer and expr.exp < -1:
             return f"1/{self._print(sympy.Pow(expr.base, -expr.exp, evaluate=False))}"

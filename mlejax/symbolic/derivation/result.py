@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, count
-from numbers import Real
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import sympy
+from sympy import ImmutableMatrix as Matrix
 
 from mlejax.display.report import frame
 from mlejax.errors import ModelError, listing, suggestion
@@ -25,7 +26,6 @@ from mlejax.symbolic.formula import Formula
 if TYPE_CHECKING:
     import pandas as pd
 
-Matrix = sympy.ImmutableMatrix
 
 _TITLES = {
     "log_density": "Log-density of one observation",
@@ -46,7 +46,11 @@ class Derivation:
     """
 
     def __init__(self, formula: Formula, seconds: float = 5, constants: tuple[str, ...] = ()) -> None:
-        if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 < float(seconds) < 1e6:
+        if (
+            isinstance(seconds, bool)
+            or not isinstance(seconds, int | float | np.number)
+            or not 0 < seconds < 1e6
+        ):
             raise ValueError(f"seconds must be a positive number under a million, not {seconds!r}.")
         self._formula, self._seconds, self._constants = formula, float(seconds), constants
         self._found: dict[str, Any] = {}

@@ -55,7 +55,8 @@ class Row:
                 self.data[symbol] = name
                 if scalar:
                     self.domains[symbol] = scalar
-        self.responses = [symbol for symbol, name in self.data.items() if name == formula.response]
+        # With no response named, any column may be random.
+        self.responses = [s for s, name in self.data.items() if formula.response in (name, None)]
         self.covariates = [symbol for symbol in self.data if symbol not in self.responses]
 
         own = {self.originals[symbol]: symbol for symbol in [*self.params, *self.data]}
@@ -119,7 +120,8 @@ def switches(expression: sympy.Expr) -> list[sympy.Expr]:
 def _entries(base: sympy.Symbol | sympy.IndexedBase, density: sympy.Expr) -> Iterable[sympy.Expr]:
     if not isinstance(base, sympy.IndexedBase):
         return [base]
-    return sympy.ordered(entry for entry in density.atoms(sympy.Indexed) if entry.base == base)
+    entries = (entry for entry in density.atoms(sympy.Indexed) if entry.base == base)
+    return sorted(entries, key=lambda entry: entry.indices)
 
 
 def _by_level(density: sympy.Expr, formula: Formula) -> tuple[sympy.Expr, dict[sympy.Expr, range]]:

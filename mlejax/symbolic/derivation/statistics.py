@@ -8,8 +8,7 @@ import numpy as np
 import sympy
 
 from mlejax.symbolic.derivation import points
-from mlejax.symbolic.derivation.derivatives import slope
-from mlejax.symbolic.derivation.numerics import evaluate_all
+from mlejax.symbolic.derivation.numerics import Values, evaluate_all
 from mlejax.symbolic.derivation.row import MOVING_SUPPORT, NotFound, Row
 from mlejax.symbolic.derivation.separation import Terms, separate
 from mlejax.symbolic.derivation.tidying import tidy
@@ -80,7 +79,6 @@ def _check(row: Row, result: Factorisation) -> None:
     """The parts must give the differences in the log-density, and allow a score whose mean is zero."""
     rest = result.constant + result.tangled
     parts = rest + sympy.Add(*(function * eta for function, eta in result.statistics.items()))
-    slopes = [slope(eta, symbol) for symbol in row.free for eta in [rest, *result.statistics.values()]]
     agreed = 0
     for attempt, (params, rows) in enumerate(points.samples(row, size=8, attempts=points.SIGNED + 4)):
         other = points.parameters(row, attempt + 100)
@@ -94,7 +92,7 @@ def _check(row: Row, result: Factorisation) -> None:
         if not (np.abs(error) <= 1e-8 * (1 + np.abs(whole) + np.abs(summed)).max(axis=0)).all():
             break
         first = {symbol: column[0] for symbol, column in rows.items()}
-        matrix = evaluate_all(slopes, {**params, **first}).reshape(len(row.free), -1)
+        matrix = _slopes(row, [rest, *result.statistics.values()], {**params, **first})
         if np.isfinite(matrix).all() and _rank(matrix) > _rank(matrix[:, 1:]):
             raise _by_extremes(f"no data could make the score zero, which happens when {MOVING_SUPPORT}")
         agreed += 1
@@ -104,7 +102,15 @@ def _check(row: Row, result: Factorisation) -> None:
     raise NotFound("None is shown, as the factorisation could not be confirmed numerically.")
 
 
+def _slopes(row: Row, functions: list[sympy.Expr], point: Values) -> np.ndarray:
+    """By differences, which need nothing of sympy, with a row for each parameter."""
+    moves = 1e-5 * np.array([-1, 1])[:, None, None] * np.eye(len(row.free))
+    moved = {symbol: point[symbol] + moves[:, :, k] for k, symbol in enumerate(row.free)}
+    before, after = evaluate_all(functions, {**point, **moved}).transpose(1, 2, 0)
+    return np.where(np.abs(after - before) <= 1e-13 * np.abs(after), 0, after - before)
+
+
 def _rank(matrix: np.ndarray) -> int:
     lengths = np.linalg.norm(matrix, axis=0)
-    scaled = matrix[:, lengths > 1e-100] / lengths[lengths > 1e-100]
-    return int(np.linalg.matrix_rank(scaled, rtol=1e-9)) if scaled.size else 0
+    scaled = matrix[:, lengths > 0] / lengths[lengths > 0]
+    return int(np.linalg.matrix_rank(scaled, rtol=1e-6)) if scaled.size else 0

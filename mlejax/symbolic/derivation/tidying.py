@@ -10,7 +10,7 @@ from mlejax.symbolic.derivation.numerics import evaluate
 from mlejax.symbolic.derivation.row import Row
 
 _LONGEST = 400  # in nodes: no tidying would make a longer expression readable
-_FACTORED = 120  # beyond this, a common denominator can take seconds
+_EFFORT = 120  # in nodes: beyond this, a common denominator can take seconds
 
 
 def size(expression: sympy.Basic, most: int = 10_000) -> int:
@@ -18,18 +18,26 @@ def size(expression: sympy.Basic, most: int = 10_000) -> int:
     return sum(1 for _ in islice(sympy.preorder_traversal(expression), most))
 
 
-def tidy(expression: sympy.Expr, row: Row, factored: int = _FACTORED) -> sympy.Expr:
+def tidy(expression: sympy.Expr, row: Row, effort: int = _EFFORT) -> sympy.Expr:
     """The shortest of a few equal forms."""
     expression = _without_idle_indicators(expression, row)
     length = size(expression)
-    if expression.is_Atom or length > max(_LONGEST, factored):
+    if expression.is_Atom or length > max(_LONGEST, effort):
         return expression
+    if expression.is_Mul and len(expression.atoms(sympy.Piecewise)) == 1:
+        expression = min(sympy.piecewise_fold(expression), expression, key=sympy.count_ops)
     masked, meanings = _masked(expression)
     terms = sympy.Add.make_args(masked)
     forms = [sympy.Add(*map(sympy.factor_terms, terms)), sympy.factor_terms(masked)]
-    if length <= factored and len(masked.free_symbols) <= 10:
+    if length <= effort and len(masked.free_symbols) <= 10:
         forms += [sympy.factor(masked), _by_function(masked, meanings)]
     return min((_oriented(form.xreplace(meanings), row) for form in forms), key=sympy.count_ops)
+
+
+def factored(expression: sympy.Expr) -> sympy.Expr:
+    """One fraction in factors, with the arguments of functions left as they are."""
+    masked, meanings = _masked(expression)
+    return sympy.factor(masked).xreplace(meanings)
 
 
 def _without_idle_indicators(expression: sympy.Expr, row: Row) -> sympy.Expr:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import sympy
+from sympy import ImmutableMatrix as Matrix
 
 from mlejax.symbolic.deadline import within
 from mlejax.symbolic.derivation import derivatives
@@ -17,7 +18,6 @@ from mlejax.symbolic.derivation.statistics import Factorisation, Unfactorised, f
 from mlejax.symbolic.derivation.tidying import tidy
 from mlejax.symbolic.formula import Formula
 
-Matrix = sympy.ImmutableMatrix
 T = TypeVar("T")
 
 
