@@ -16,7 +16,7 @@ Support = Interval | Integers
 
 _TOLERANCE = 1e-7
 _COUNTS = 20_000
-_USUAL = [
+_USUAL: list[Support] = [
     *(Interval(*ends) for ends in [(-math.inf, math.inf), (0, math.inf), (0, 1), (1, math.inf)]),
     Interval(-math.pi, math.pi),
     *(Integers(*ends) for ends in [(0, 1), (0, math.inf), (1, math.inf)]),
@@ -67,7 +67,7 @@ def draws(row: Row, point: Values, size: int) -> np.ndarray | None:
 
 
 def _measurements(row: Row, score: sympy.ImmutableMatrix, support: Support) -> list[Measurement]:
-    found = []
+    found: list[Measurement] = []
     for attempt in range(24):
         covariates = {s: value for s, value in points.data(row, attempt).items() if s in row.covariates}
         point = points.parameters(row, attempt) | covariates

@@ -68,7 +68,8 @@ def _by_group(
     column = next((c for c in row.levels if c in row.covariates and score.has(c)), None)
     if column is None:
         return _by_identities(row, score, hessian, point)
-    total, unknown = sympy.zeros(*hessian.shape), {}
+    total = sympy.zeros(*hessian.shape)
+    unknown: dict[sympy.Symbol, sympy.Expr] = {}
     for code in row.levels[column]:
         case = {column: sympy.Integer(code)}
         result, left = _by_group(row, score.xreplace(case), hessian.xreplace(case), point)

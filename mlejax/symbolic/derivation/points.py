@@ -41,6 +41,8 @@ def data(row: Row, attempt: int, size: int | None = None) -> dict[sympy.Symbol, 
         elif marks and symbol in row.covariates:  # so that each branch is taken
             cases = sorted({0, 1, *marks} | {mark + side for mark in marks for side in (-1, 1)})
             value = _among(np.array(cases, float), attempt, size, random)
+        elif size and symbol in row.covariates and attempt % 4 == 1:  # it may be a number of trials
+            value = random.integers(8, 20, size)
         elif symbol in counts:
             value = random.integers(0 if symbol in row.responses else 4, 10, size)
         else:
