@@ -37,10 +37,12 @@ class Measurement:
 
 def measure(row: Row, score: sympy.ImmutableMatrix) -> tuple[Support, list[Measurement]]:
     """The information at several points. With no support given, over a usual one on which it exists."""
+    if not row.data:
+        raise NotFound("It has no meaning here, as the formula holds no data.")
     if row.support_moves:
         raise NotFound(f"It has no meaning here, as {MOVING_SUPPORT}.")
     if len(row.responses) != 1:
-        raise NotFound("It is derived only for one random number in each row. Name it with response=.")
+        raise NotFound("It is derived only where the model names a response that is one number in each row.")
     if support := row.domains.get(row.responses[0]):
         return support, _measurements(row, score, support)
     for support in _USUAL:

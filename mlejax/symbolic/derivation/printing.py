@@ -22,7 +22,9 @@ def text(expression: sympy.Basic) -> str:
 
 
 def latex(expression: sympy.Basic) -> str:
-    return _Latex({"mul_symbol": r"\,"}).doprint(expression)
+    # Names that are words would run together without a space.
+    has_words = any(r"\text" in _name(symbol.name) for symbol in expression.atoms(sympy.Symbol))
+    return _Latex({"mul_symbol": r"\," if has_words else None}).doprint(expression)
 
 
 def words(sentence: str) -> str:

@@ -33,6 +33,8 @@ class Factorisation:
 
 def factorise(row: Row, varying: Collection[sympy.Symbol]) -> Factorisation:
     """`varying` are the data that may differ between rows."""
+    if not row.data:
+        raise NotFound("None is given, as the formula holds no data.")
     if row.support_moves:
         raise _by_extremes(MOVING_SUPPORT)
     constant, tangled, terms = sympy.S.Zero, sympy.S.Zero, {}
