@@ -1,6 +1,7 @@
 """Compiled formulas and their derivatives, against mpmath and against sympy's own evaluation."""
 
 import random
+from functools import partial
 
 import jax
 import mpmath
@@ -14,20 +15,27 @@ import mlejax as ml
 
 def in_mpmath(arguments, formula):
     tails = {"betainc_regularized": lambda *arguments: mpmath.betainc(*arguments, regularized=True)}
-    return sp.lambdify(arguments, formula, [tails, {"DiracDelta": lambda *_: 0}, "mpmath"])
+    return sp.lambdify(arguments, formula, [tails, {"binomial": mpmath.binomial}, "mpmath"])
 
 
-def exact_expansion(log_density, point):
-    """By differences, in so many digits that they are exact."""
-    orders = np.eye(len(point), dtype=int)
-    score = [mpmath.diff(log_density, point, tuple(i)) for i in orders]
-    hessian = [[mpmath.diff(log_density, point, tuple(i + j)) for j in orders] for i in orders]
-    return float(log_density(*point)), np.array(score, float), np.array(hessian, float)
+def exact_expansion(density, point):
+    """By central differences, in so many digits that they are exact."""
+    point, steps = np.array(point), np.diag([mpmath.mpf(1e-20) * (abs(value) or 1) for value in point])
+
+    def slope(function, step):
+        return lambda at: (function(at + step) - function(at - step)) / (2 * step.sum())
+
+    def log_density(at):
+        return mpmath.log(density(*at))
+
+    score = [slope(log_density, step)(point) for step in steps]
+    hessian = [[slope(slope(log_density, first), second)(point) for second in steps] for first in steps]
+    return float(log_density(point)), np.array(score, float), np.array(hessian, float)
 
 
 def assert_same_derivatives(found, exact, point):
     """Each to 1e-9 of itself, or of the change in the log-density when a parameter doubles."""
-    units = np.where(point == 0, 1, np.abs(point))
+    units = np.where(np.equal(point, 0), 1, np.abs(point))
     for actual, expected, unit in zip(found, exact, (units, np.outer(units, units)), strict=True):
         np.testing.assert_allclose(
             np.reshape(actual, unit.shape) * unit, expected * unit, rtol=1e-9, atol=1e-9
@@ -35,23 +43,24 @@ def assert_same_derivatives(found, exact, point):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_textbook_density_agrees_with_mpmath(name):
-    density, support, domains, points = CASES[name]
+def test_a_textbook_density_agrees_with_mpmath_by_autodiff_and_by_algebra(name):
+    density, support, domains, points, digits = CASES[name]
     params = [a, b, c][: len(domains)]
     model = ml.Model.from_density(density, dict(zip(params, domains, strict=True)), support=support)
     exact_density = in_mpmath([x, *params], density)
-    # SYMBOLIC
+    derivation = model.derivation(seconds=60)
+    is_algebraic = not density.has(sp.betainc_regularized, sp.lowergamma, sp.uppergamma)
+    by_algebra = in_mpmath([x, *params], [derivation.score, derivation.hessian]) if is_algebraic else None
+
     for observed, *point in np.array(points, float):
-        with mpmath.workdps(
-            520 if name in ("truncated normal", "skew normal", "bernoulli by its logit") else 40
-        ):
+        with mpmath.workdps(digits):
             at = [mpmath.mpf(value) for value in (observed, *point)]
-            value, *exact = exact_expansion(lambda *p, at=at: mpmath.log(exact_density(at[0], *p)), at[1:])
+            value, *exact = exact_expansion(partial(exact_density, at[0]), at[1:])
+            if by_algebra:
+                assert_same_derivatives([np.array(m.tolist(), float) for m in by_algebra(*at)], exact, point)
         likelihood, values = ml.Likelihood(model, [observed]), dict(zip("abc", point, strict=False))
         assert likelihood.value(values) == pytest.approx(value, rel=1e-10, abs=1e-10)
-        assert_same_derivatives(
-            [likelihood.score(values), likelihood.hessian(values)], exact, np.array(point)
-        )
+        assert_same_derivatives([likelihood.score(values), likelihood.hessian(values)], exact, point)
 
 
 # Random expressions
@@ -108,16 +117,18 @@ def by_sympy(expression, point):
     return value if value.is_real and (value == 0 or 1e-4 < abs(value) < 1e4) else None
 
 
-def check_random_expression(seed):
+def check_random_expression(seed, depth=3):
     """Gives the number of points at which there was something to compare."""
     generator, numbers = random.Random(seed), np.random.default_rng(seed)
-    expression = random_expression(generator, 3)
+    expression = random_expression(generator, depth)
     domains = {a: POSITIVE, b: UNIT, v: REAL}
     params = {symbol: domain for symbol, domain in domains.items() if expression.has(symbol)}
     if not params or expression.has(sp.I, sp.zoo, sp.nan, sp.arg):
         return 0
     columns = {x: numbers.gamma(2, size=8), a: numbers.gamma(2, size=8), b: numbers.random(8)}
     columns |= {u: numbers.normal(0, 2, 8), v: numbers.normal(0, 2, 8)}
+    if any(node.args[-1] == u for node in expression.atoms(sp.factorial, sp.binomial)):  # so it is a count
+        columns[u] = np.abs(columns[u]).round()
     support = POSITIVE if expression.has(x) else None
     values, logs = (
         make(expression, params, support=support).logpdf(**{str(s): column for s, column in columns.items()})
@@ -130,10 +141,15 @@ def check_random_expression(seed):
         )
         if expected is not None:
             compared += 1
-            assert values[row] == pytest.approx(float(expected), rel=1e-9, abs=1e-11), expression
+            assert np.resize(values, 8)[row] == pytest.approx(float(expected), rel=1e-9, abs=1e-11), (
+                expression,
+                row,
+            )
             if expected:
                 expected_log = float(sp.log(expected)) if expected > 0 else np.nan
-                assert logs[row] == pytest.approx(expected_log, abs=1e-9, nan_ok=True), expression
+                assert np.resize(logs, 8)[row] == pytest.approx(expected_log, abs=1e-9, nan_ok=True), (
+                    expression
+                )
     return compared
 
 

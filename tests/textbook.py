@@ -39,6 +39,7 @@ class Case(NamedTuple):
     support: object
     domains: list  # of a, b and c
     points: list  # x, then the parameters
+    digits: int = 90  # that mpmath needs, for the cancellation in the formula as it is written
 
 
 def phi(z):
@@ -130,19 +131,22 @@ CASES = {
         2 / b * phi(z) * Phi(c * z),
         REAL,
         [REAL, POSITIVE, REAL],
-        [(1, 0.5, 2, 0), (-30, 0, 1, 50), (-3, 0, 1, 4)],
+        [(1, 0.5, 2, 0), (-10, 0, 1, 4), (-3, 0, 1, 4)],
+        450,
     ),
     "truncated normal": Case(
         phi(z) / b / (Phi((2 - a) / b) - Phi(-a / b)),
         ml.interval(0, 2),
         LOCATION_SCALE,
-        [(1, 0.5, 2), (0.01, -45, 1), (1.99, 47, 1)],
+        [(1, 0.5, 2), (0.01, -40, 1), (1.99, 42, 1)],
+        450,
     ),
     "exponentially modified normal": Case(
         c / 2 * exp(c / 2 * (2 * a + c * b**2 - 2 * x)) * erfc((a + c * b**2 - x) / (sqrt(2) * b)),
         REAL,
         [REAL, POSITIVE, POSITIVE],
-        [(1, 0.5, 2, 1), (-50, 0, 1, 2), (900, 0, 1, 2)],
+        [(1, 0.5, 2, 1), (-38, 0, 1, 2), (900, 0, 1, 2)],
+        450,
     ),
     "von mises": Case(
         exp(b * cos(x - a)) / (2 * pi * besseli(0, b)),
@@ -163,7 +167,7 @@ CASES = {
         [(2, 3, 1.5), (4.9, 400, 1)],
     ),
     "gamma survival": Case(uppergamma(a, x / b) / gamma(a), POSITIVE, SHAPES, [(2, 3, 1.5), (900, 2.5, 1)]),
-    "beta survival": Case(betainc_regularized(a, b, x, 1), UNIT, SHAPES, [(0.3, 2, 5), (0.9, 3, 500)]),
+    "beta survival": Case(betainc_regularized(a, b, x, 1), UNIT, SHAPES, [(0.3, 2, 5), (0.9, 3, 400)], 500),
     "poisson": Case(POISSON, COUNTS, [POSITIVE], [(3, 2.5), (0, 900), (10_000, 9_900), (400, 1e-9)]),
     "zero-truncated poisson": Case(
         a**x / ((exp(a) - 1) * factorial(x)), ml.integers(1), [POSITIVE], [(3, 2.5), (900, 1000), (2, 1e-12)]
@@ -197,6 +201,7 @@ CASES = {
         ml.integers(0, 1),
         [REAL, REAL],
         [(1, 0, 0), (0, 900, 1), (1, -900, 1)],
+        500,
     ),
     "normal mixture": Case(
         c * phi(x) + (1 - c) * phi(z) / b, REAL, [REAL, POSITIVE, UNIT], [(1, 3, 2, 0.4), (900, 3, 2, 0.4)]

@@ -15,7 +15,7 @@ import sympy
 from sympy import Add, Basic, Expr, Mul, Symbol
 
 from mlejax.special.logs import gate, times_log
-from mlejax.symbolic.functions import IN_JAX, Logarithm
+from mlejax.symbolic.functions import IN_JAX, Logarithm, is_log
 from mlejax.symbolic.trees import variables
 
 _LONG_PREDICTOR = 4  # terms, from which a matrix product is quicker than a derivative for each pair
@@ -93,7 +93,7 @@ class Evaluation:
         linear = {}
         for term in terms if len(terms) >= _LONG_PREDICTOR else ():
             constants, params, data, mixed = self.by_kind(Mul.make_args(term)).values()
-            if not mixed and len(params) == 1 and params[0].is_symbol and not any(map(_is_log, data)):
+            if not mixed and len(params) == 1 and params[0].is_symbol and not any(map(_has_log, data)):
                 column, coefficient = self(Mul(*constants, *data)), self(params[0])
                 if jnp.ndim(column) == 1 and jnp.ndim(coefficient) == 0:
                     linear[term] = column, coefficient
@@ -105,11 +105,11 @@ class Evaluation:
 
     def multiply(self, factors: Sequence[Expr]) -> Any:
         constants, params, data, mixed = self.by_kind(factors).values()
-        if data and any(map(_is_log, mixed)):
+        if data and any(map(_has_log, mixed)):
             weight = self(Mul(*data))
             counts = weight != 0
             return jnp.where(counts, weight * Branch(self, counts)(Mul(*constants, *params, *mixed)), 0.0)
-        logs = [factor for factor in mixed + data + params if _is_log(factor)]
+        logs = [factor for factor in mixed + data + params if _has_log(factor)]
         if logs and (data or mixed) and len(factors) > len(constants) + 1:
             return times_log(self(Mul(*(f for f in factors if f is not logs[0]))), self(logs[0]))
         parts = [reduce(jnp.multiply, map(self, group)) for group in (constants + params, data) if group]
@@ -154,10 +154,10 @@ class Branch(Evaluation):
         return bool(node.is_symbol or node.is_Number or is_scalar)
 
 
-def _is_log(node: Expr) -> bool:
+def _has_log(node: Expr) -> bool:
     if node.is_Add or node.is_Mul:
-        return any(map(_is_log, node.args))
-    return bool(variables(node)) and isinstance(node, sympy.log | sympy.Piecewise | Logarithm)
+        return any(map(_has_log, node.args))
+    return node.is_Piecewise or is_log(node)
 
 
 def _real(number: Expr) -> float:

@@ -14,6 +14,7 @@ from mlejax.errors import ModelError, listing
 from mlejax.special import logs
 from mlejax.special.asymptotic import log_bessel_i, log_half_erfc
 from mlejax.special.gamma import gamma_branch, gamma_sign, log_rising
+from mlejax.symbolic.trees import variables
 
 
 def _folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -59,6 +60,10 @@ _STRUCTURE = (
 
 class Logarithm(sympy.Function):
     """A function that may be infinite where a power of 0 makes it count for nothing."""
+
+
+def is_log(node: sympy.Basic) -> bool:
+    return isinstance(node, Logarithm) or (isinstance(node, sympy.log) and bool(variables(node)))
 
 
 def _function(name: str, in_jax: Callable[..., Any], kind: type = Logarithm) -> Any:

@@ -3,10 +3,9 @@
 from collections import defaultdict
 from itertools import permutations
 
-import sympy
 from sympy import Add, Expr, Mul, S, Symbol
 
-from mlejax.symbolic.functions import LogAbsGamma, Logarithm, LogBeta, LogRising
+from mlejax.symbolic.functions import LogAbsGamma, LogBeta, LogRising, is_log
 from mlejax.symbolic.trees import variables
 
 _MOST_GAMMAS = 24  # that are tried in pairs
@@ -18,7 +17,7 @@ def combine(total: Expr, params: frozenset[Symbol]) -> Expr:
     multiples: dict[Expr, list[Expr]] = defaultdict(list)
     for term in total.args:
         factors = Mul.make_args(term)
-        log = next((f for f in factors if isinstance(f, sympy.log | Logarithm) and variables(f)), S.One)
+        log = next((f for f in factors if is_log(f)), S.One)
         multiples[log].append(Mul(*(factor for factor in factors if factor is not log)))
     weights = {log: Add(*parts) for log, parts in multiples.items()}
     while _pair_gammas(weights, params):
@@ -29,11 +28,14 @@ def combine(total: Expr, params: frozenset[Symbol]) -> Expr:
 def _pair_gammas(weights: dict[Expr, Expr], params: frozenset[Symbol]) -> bool:
     """Replaces one log of Gamma(x + step) / Gamma(x), or of a beta function, and says whether it did."""
     gammas = [log for log in weights if isinstance(log, LogAbsGamma)][:_MOST_GAMMAS]
-    for top, bottom in permutations(gammas, 2):
-        (end,), (start,) = top.args, bottom.args
-        weight, step = weights[top], end - start
-        if weight + weights[bottom] != 0 or not variables(start) <= variables(end):
-            continue
+    ratios = [
+        (top, bottom, top.args[0] - bottom.args[0])
+        for top, bottom in permutations(gammas, 2)
+        if weights[top] + weights[bottom] == 0 and variables(bottom) <= variables(top)
+    ]
+    # The simplest step is the one from which most has cancelled.
+    for top, bottom, step in sorted(ratios, key=lambda ratio: len(Add.make_args(ratio[2]))):
+        weight, (start,) = weights[top], bottom.args
         if params.isdisjoint(variables(step)):
             used, joined = [top, bottom], LogRising(start, step)
         elif step != start and weights.get(LogAbsGamma(step)) == -weight:

@@ -54,7 +54,7 @@ class Expansion:
 
     def split(self, node: Expr) -> Split:
         if node not in self.splits:
-            self.splits[node] = self.split_anew(node) if variables(node) else self.whole(node)
+            self.splits[node] = self.split_anew(node) if variables(node) else self.constant(node)
         return self.splits[node]
 
     def split_anew(self, node: Expr) -> Split:
@@ -68,10 +68,21 @@ class Expansion:
             return Split(S.One, self.log_abs(self.split(node.args[0])))
         if isinstance(node, sympy.gamma) and self.bounds.sign(node.args[0]) != -1:
             return Split(S.One, sympy.loggamma(self(node.args[0]), evaluate=False))
+        if isinstance(node, sympy.Min | sympy.Max) and all(self.bounds.sign(a) == 1 for a in node.args):
+            return Split(S.One, rebuilt(node, [self.log(argument) for argument in node.args]))
         if node.is_Piecewise:
             return self.choice(
                 [self.split(pair.expr) for pair in node.args], [self(p.cond) for p in node.args]
             )
+        return self.whole(node)
+
+    def constant(self, node: Expr) -> Split:
+        """Its log is given in pieces that can cancel, as the log(2) of sqrt(2) / 2 does with another."""
+        if node.is_Mul:
+            return self.product(map(self.split, node.args))
+        base, exponent = node.as_base_exp()
+        if exponent != 1 and self.bounds(base).lower > 0:
+            return Split(S.One, exponent * self.split(base).log)
         return self.whole(node)
 
     def whole(self, node: Expr) -> Split:

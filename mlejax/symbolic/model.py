@@ -45,7 +45,10 @@ class Source:
         return Derivation(self.formula(model), seconds)
 
     def formula(self, model: Model) -> Formula:
-        expanded = Expansion(Bounds(self.domains))(self.log_density)
+        # sympy would work out a huge factorial exactly, in a step that no time limit can stop.
+        gammas = (g for g in self.log_density.atoms(sympy.gamma, sympy.loggamma) if not variables(g))
+        rounded = self.log_density.xreplace({g: g.evalf(30) for g in gammas if g.args[0] > 100})
+        expanded = Expansion(Bounds(self.domains))(rounded)
         own = {
             (Symbol(name) if symbol.is_Symbol else sympy.IndexedBase(Symbol(name))): symbol
             for name, symbol in self.symbols.items()

@@ -116,6 +116,10 @@ class StableForm(Expansion):
                 return Split(S.One, f.LogAddExp(z, -z) - log(S(2)))
         return self.product([self.difference(z, -z), Split(S.One, -log(S(2)))])
 
+    def constant(self, node: Expr) -> Split:
+        is_large_gamma = isinstance(node, sympy.gamma) and self.bounds(*node.args).lower > 100
+        return Split(S.One, f.LogAbsGamma(*node.args)) if is_large_gamma else super().constant(node)
+
     def is_gamma_positive(self, z: Expr) -> bool:
         return self.bounds.sign(z) == 1 or self.bounds.is_whole(z)
 
