@@ -10,6 +10,7 @@ if not jax.config.read("jax_enable_x64"):
     jax.clear_caches()  # an earlier trace keeps its NumPy constants in float32
 
 from mlejax import special, variates
+from mlejax.compose.normalised import normalised
 from mlejax.errors import DataError, FitWarning, ModelError
 from mlejax.fitting.derived import Derived
 from mlejax.fitting.fit import fit
@@ -46,6 +47,7 @@ __all__ = [
     "fit",
     "integers",
     "interval",
+    "normalised",
     "ordered",
     "positive",
     "real",

@@ -10,6 +10,7 @@ import numpy as np
 
 from mlejax.errors import FitWarning, ModelError
 from mlejax.fitting.bad_start import explain_bad_start
+from mlejax.fitting.constant_check import check_constant, explain_bad_constant
 from mlejax.fitting.density_check import looks_like_a_density, refuse_a_density
 from mlejax.fitting.diagnosis import diagnose, explain_infeasible
 from mlejax.fitting.result import Fit, Request
@@ -71,11 +72,13 @@ def fit(
     sample = _sample(problem, response)
     fitter, (solution, (first,), attempts) = search_with_remedies(fitter, sample, given[None])
     if solution.outcome[0] == Outcome.BAD_START:
-        raise explain_bad_start(model, bound, fitter, sample, given, first)
+        bad_constant = explain_bad_constant(model, bound, fitter, first)
+        raise bad_constant or explain_bad_start(model, bound, fitter, sample, given, first)
     inference = Inference(fitter, _keep_signs(fitter, solution, given), Quantities((), problem.layout))
     if solution.outcome[0] == Outcome.INFEASIBLE:
         raise explain_infeasible(inference)
     refuse_a_density(model, bound, fitter, first)
+    check_constant(model, bound, fitter, inference.solution.free[0])
 
     messages = diagnose(inference) + looks_like_a_density(fitter, select(inference.solution, 0))
     if messages:

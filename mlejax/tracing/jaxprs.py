@@ -50,6 +50,19 @@ def jax_function(step: Step) -> str:
     return source.partition(" ")[0].strip("_") if _JAX_FOLDER in source else ""
 
 
+def inner_primitives(step: Step) -> set[str]:
+    """The names of those that take floats in the functions that a step calls, such as a scan's body."""
+
+    def within(value: Any) -> set[str]:
+        if isinstance(value, tuple | list):
+            return set().union(*map(within, value))
+        equations = getattr(value, "eqns", ())
+        names = {e.primitive.name for e in equations if any(a.aval.dtype == float for a in e.invars)}
+        return names.union(*(within(list(equation.params.values())) for equation in equations))
+
+    return within(list(step.params.values()))
+
+
 class _Reader:
     def __init__(self, inline: Collection[str]) -> None:
         self.inline = inline

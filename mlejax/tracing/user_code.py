@@ -94,6 +94,8 @@ def _snapshot(constant: Any) -> jax.Array:
 
 
 def _explain(error: Exception, role: str) -> str:
+    if isinstance(error, ModelError):  # from a model made from a model, and already in plain words
+        return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     libraries = (
         "site-packages",

@@ -1,0 +1,162 @@
+"""A log-kernel, split into the steps that involve x and the values that they combine it with.
+
+Those values are its partners, such as a linear predictor. The integral is differentiated in them, so its
+cost does not grow with the number of coefficients behind each.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mlejax.tracing.graph import Graph, Step
+from mlejax.tracing.program import static, trace
+
+_MOST_LANDMARKS = 16
+_MOVES = ("broadcast_in_dim", "convert_element_type", "reshape")
+_COMPARISONS = ("sub", "eq", "ne", "lt", "le", "gt", "ge", "max", "min")
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Integrand:
+    """Its methods take an x with a last axis for the rows, which may have a length of 1."""
+
+    partners: list[Any]
+    slots: tuple[int, ...] = static()  # of the partners
+    graph: Graph = static()
+    lower: float = static()
+    upper: float = static()
+    discrete: bool = static()
+
+    @classmethod
+    def of(
+        cls, log_kernel: Callable[[jax.Array], Any], rows: int, lower: float, upper: float, discrete: bool
+    ) -> "Integrand":
+        program = trace(
+            lambda x: jnp.broadcast_to(log_kernel(x), (rows,)).astype(float),
+            jax.ShapeDtypeStruct((rows,), float),
+        )
+        graph = program.graph
+        slots = partner_slots(graph)
+        values = graph.run(dict(zip(graph.constants, program.constants, strict=True)), slots)
+        return cls([jnp.asarray(values[slot]) for slot in slots], slots, graph, lower, upper, discrete)
+
+    @property
+    def rows(self) -> int:
+        return self.graph.types[self.graph.arguments[0]].shape[0]
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return steps_with_x(self.graph)
+
+    def values(self, x: jax.Array, wanted: Iterable[int]) -> dict[int, Any]:
+        """These slots and those before them, for one x a row."""
+        known = {**dict(zip(self.slots, self.partners, strict=True)), self.graph.arguments[0]: x}
+        return self.graph.run(known, wanted, self._apply)
+
+    def _apply(self, step: Step, *operands: Any) -> list[Any]:
+        """Where rows share an x, what depends on it alone is worked out once, as is log(x!)."""
+        is_plain = step.elementwise and step.name not in ("custom_jvp_call", "select_n")
+        if is_plain and all(np.size(operand) == 1 for operand in operands):
+            return step.apply(*operands)
+        return step.apply(*map(self.in_full, step.inputs, operands))
+
+    def in_full(self, slot: int, value: Any) -> Any:
+        shape = self.graph.types[slot].shape
+        return value if np.shape(value) == shape else jnp.broadcast_to(value, shape)
+
+    def height(self, x: jax.Array) -> jax.Array:
+        """The log-kernel, which is -inf where it is not a number, and outside the support."""
+        if x.ndim > 1:
+            return jax.vmap(self.height)(x)
+        (output,) = self.graph.outputs
+        inside = jnp.clip(x, self.lower, self.upper)
+        height = self.in_full(output, self.values(inside, [output])[output])
+        return jnp.where((inside == x) & ~jnp.isnan(height), height, -jnp.inf)
+
+    def rounding(self, x: jax.Array) -> jax.Array:
+        """Roughly the log-kernel's rounding error, from the sizes of the terms that are added to make it."""
+        (output,), (argument,) = self.graph.outputs, self.graph.arguments
+        values, makers = self.values(x, [output]), {step.outputs[0]: step for step in self.steps}
+
+        def size(slot: int, depth: int) -> Any:
+            step = makers.get(slot)
+            if step and depth and argument not in step.inputs:
+                if step.name in ("add", "sub", "neg"):
+                    return sum(size(part, depth - 1) for part in step.inputs)
+                if step.name == "mul" and not all(part in makers for part in step.inputs):
+                    return math.prod(size(part, depth - 1) for part in step.inputs)
+                if step.name == "select_n":
+                    sizes = (size(part, depth - 1) for part in step.inputs[1:])
+                    return jax.lax.select_n(*jnp.broadcast_arrays(values[step.inputs[0]], *sizes))
+            return jnp.abs(values[slot])
+
+        return np.finfo(float).eps * self.in_full(output, size(output, 12))
+
+    def landmarks(self) -> jax.Array:
+        """The numbers that x is compared with, such as a mean, along the first axis."""
+        known = {**self.graph.literals, **dict(zip(self.slots, self.partners, strict=True))}
+        copies, found = set(self.graph.arguments), {}
+        for step in self.steps:
+            if step.name in _MOVES and step.inputs[0] in copies:
+                copies.update(step.outputs)
+            elif step.name in _COMPARISONS and not copies.isdisjoint(step.inputs):
+                found |= {slot: self.by_row(known[slot]) for slot in step.inputs if slot in known}
+        return jnp.concatenate([np.zeros((0, self.rows)), *found.values()])[:_MOST_LANDMARKS]
+
+    def by_row(self, value: Any) -> jax.Array:
+        """Any array as a matrix with a column for each row."""
+        value = jnp.asarray(value, float)
+        if self.rows in value.shape:
+            return jnp.moveaxis(value, value.shape.index(self.rows), -1).reshape(-1, self.rows)
+        return jnp.broadcast_to(value.reshape(-1, 1), (value.size, self.rows))
+
+    def channel_shape(self, partner: int) -> tuple[int, ...]:
+        """A partner's shape, with 1 for its rows: no row sees another's entry, so all can move at once."""
+        slot, types = self.slots[partner], self.graph.types
+        is_by_row = all(
+            (step.elementwise or step.name in ("concatenate", "stack", "custom_jvp_call"))
+            and types[step.outputs[0]].shape.count(self.rows) == 1
+            for step in self.steps
+            if slot in step.inputs
+        )
+        return tuple(1 if is_by_row and length == self.rows else length for length in types[slot].shape)
+
+    def channels(self, active: tuple[int, ...]) -> int:
+        """How many numbers each row's integral is differentiated in, for these partners."""
+        return sum(math.prod(self.channel_shape(partner)) for partner in active)
+
+    def shifted(self, active: tuple[int, ...], shifts: jax.Array) -> "Integrand":
+        """The same with one shift added to each channel."""
+        partners, first = list(self.partners), 0
+        for partner in active:
+            shape = self.channel_shape(partner)
+            partners[partner] += shifts[first : first + math.prod(shape)].reshape(shape)
+            first += math.prod(shape)
+        return replace(self, partners=partners)
+
+    def in_channels(self, partner: int, change: jax.Array) -> jax.Array:
+        """A change in a partner, as a matrix of channels by rows."""
+        is_by_row = self.channel_shape(partner) != change.shape
+        return self.by_row(change) if is_by_row else change.reshape(-1, 1)
+
+
+def steps_with_x(graph: Graph) -> list[Step]:
+    """The steps that lead from the graph's argument to its output."""
+    with_x, needed, steps = graph.downstream(graph.arguments), set(graph.outputs), []
+    for step in reversed(graph.steps):
+        if not needed.isdisjoint(step.outputs) and not with_x.isdisjoint(step.inputs):
+            needed.update(step.inputs)
+            steps.append(step)
+    return steps[::-1]
+
+
+def partner_slots(graph: Graph) -> tuple[int, ...]:
+    used = {slot for step in steps_with_x(graph) for slot in step.inputs} | set(graph.outputs)
+    return tuple(sorted(used - graph.downstream(graph.arguments) - graph.literals.keys()))
