@@ -107,8 +107,17 @@ def _rows_are_alike(at: Callable[[jax.Array], jax.Array], graph: Graph, rows: in
         single = trace(at, jax.ShapeDtypeStruct((1,), float))
     except (TypeError, ValueError, IndexError):
         return False
-    same_numbers = set(map(repr, single.graph.literals.values())) == set(map(repr, graph.literals.values()))
-    return single.result_types.shape == (1,) and same_numbers  # len(y) would be one of those numbers
+    return single.result_types.shape == (1,) and _sizes_used(single.graph) == _sizes_used(graph)
+
+
+def _sizes_used(graph: Graph) -> tuple[set[str], list[tuple[int, ...]]]:
+    """Where the number of rows would show, if the kernel took len(y) or summed an array of y's shape."""
+    with_response = graph.downstream(graph.arguments)
+    steps = [step for step in graph.steps if not step.elementwise and with_response.isdisjoint(step.inputs)]
+    shapes = [
+        graph.types[slot].shape for step in steps if step.name != "broadcast_in_dim" for slot in step.inputs
+    ]
+    return set(map(repr, graph.literals.values())), shapes
 
 
 def _rows_are_independent(integrand: Integrand) -> bool:

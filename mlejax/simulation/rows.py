@@ -4,24 +4,28 @@ import heapq
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mlejax.likelihood.problem import Problem
-from mlejax.likelihood.scores import term_scores
 from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
+from mlejax.tracing.jaxprs import own_function
 from mlejax.variates.moments import Function
+from mlejax.variates.quadrature import LOG_INTEGRAL
 from mlejax.variates.survey import Densities
 
 _POINTS_PER_CALL = 2**13
 _MOST_LANDMARKS = 48
 _PROBES_KEPT = 8
 _MIXTURES = 12  # of two responses; one row's effect on another escapes them with a chance of 3%
+
+Slots = dict[int, jax.Array]
 
 
 @dataclass(frozen=True)
@@ -33,18 +37,24 @@ class RowDensities:
     rows: int
     support: Interval | Integers
 
+    @cached_property
+    def settled(self) -> Slots:
+        """Integrals that the response does not change, such as a normalising constant, found just once."""
+        slots = _settled_slots(self.problem)
+        return _settle(self.problem, self.params, self.rows, slots) if slots else {}
+
     def terms(self, responses: np.ndarray) -> np.ndarray:
         """The log-density terms for each of several responses, with -inf where there is no number."""
         size = max(1, _POINTS_PER_CALL // self.rows)
         padded = np.resize(responses, (math.ceil(len(responses) / size), size, self.rows))
-        parts = [_terms(self.problem, self.params, part) for part in padded]
+        parts = [_terms(self.problem, self.params, self.settled, part) for part in padded]
         terms = np.concatenate([responses[:0], *parts])[: len(responses)]
         return np.where(terms < np.inf, terms, -np.inf)
 
     def landmarks(self, rows: np.ndarray) -> np.ndarray:
         """For each of these rows, the numbers that the density combines with the response, such as a mean."""
         columns = [np.zeros((len(rows), 1))]
-        for value in map(np.asarray, _partners(self.problem, self.params, self.rows)):
+        for value in map(np.asarray, _partners(self.problem, self.params, self.settled, self.rows)):
             if value.shape[:1] == (self.rows,):
                 columns.append(value[rows].reshape(len(rows), -1)[:, :_MOST_LANDMARKS])
             else:
@@ -119,6 +129,8 @@ class RowDensities:
     def scores(self, classes: np.ndarray) -> Function:
         """The score of each class's density. Only one call's worth of unwanted rows is held at a time."""
         deal, size = _dealer(classes), len(self.problem.layout.names)
+        slots = tuple(self.settled)
+        slopes = _settled_slopes(self.problem, self.params, self.rows, slots) if slots else {}
         per_call = max(1, _POINTS_PER_CALL // self.rows) * self.rows
 
         def score(which: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -127,7 +139,9 @@ class RowDensities:
             for points in filter(len, np.split(order, np.cumsum(np.bincount(call)))):
                 responses = np.full(per_call, x[0])
                 responses[place[points]] = x[points]
-                found = _scores(self.problem, self.params, responses.reshape(-1, self.rows))
+                found = _scores(
+                    self.problem, self.params, self.settled, slopes, responses.reshape(-1, self.rows)
+                )
                 scores[points] = np.asarray(found).reshape(-1, size)[place[points]]
             return scores
 
@@ -164,18 +178,55 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
     return np.array_equal(a, b) or bool(np.allclose(a, b, rtol=1e-9, atol=1e-9))
 
 
+def _settled_slots(problem: Problem) -> tuple[int, ...]:
+    graph, response = problem.density.graph, object()
+    known = problem.density.inputs(problem.fixed, problem.columns(response))
+    random = graph.downstream(slot for slot, value in known.items() if value is response)
+    steps = (step for step in graph.steps if own_function(step) == LOG_INTEGRAL)
+    return tuple(step.outputs[0] for step in steps if random.isdisjoint(step.inputs))
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _settle(problem: Problem, params: Values, rows: int, slots: tuple[int, ...]) -> Slots:
+    values = problem.density.graph.run(problem.density.inputs(params, problem.columns(np.zeros(rows))), slots)
+    return {slot: values[slot] for slot in slots}
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _settled_slopes(problem: Problem, params: Values, rows: int, slots: tuple[int, ...]) -> Slots:
+    def at(scalars: jax.Array) -> Slots:
+        return _settle(problem, problem.layout.with_scalars(params, scalars), rows, slots)
+
+    return jax.jacfwd(at)(jnp.concatenate(problem.layout.scalars(params)))
+
+
+def _density(problem: Problem, params: Values, settled: Slots, response: jax.Array) -> jax.Array:
+    density = problem.density
+    known = density.inputs(params, problem.columns(response)) | settled
+    return density.result(density.graph.run(known, density.graph.outputs))
+
+
+_terms = jax.jit(jax.vmap(_density, (None, None, None, 0)))
+
+
 @jax.jit
-def _terms(problem: Problem, params: Values, responses: jax.Array) -> jax.Array:
-    return jax.vmap(lambda response: problem.density(params, problem.columns(response)))(responses)
+def _scores(
+    problem: Problem, params: Values, settled: Slots, slopes: Slots, responses: jax.Array
+) -> jax.Array:
+    """In forward mode, which keeps a NaN in its own row."""
+    here = jnp.concatenate(problem.layout.scalars(params))
 
+    def terms(scalars: jax.Array, response: jax.Array) -> jax.Array:
+        moved = {slot: value + slopes[slot] @ (scalars - here) for slot, value in settled.items()}
+        return _density(problem, problem.layout.with_scalars(params, scalars), moved, response)
 
-_scores = jax.jit(jax.vmap(term_scores, (None, None, 0)))
+    return jax.vmap(jax.jacfwd(terms), (None, 0))(here, responses)
 
 
 @partial(jax.jit, static_argnames="rows")
-def _partners(problem: Problem, params: Values, rows: int) -> list[jax.Array]:
+def _partners(problem: Problem, params: Values, settled: Slots, rows: int) -> list[jax.Array]:
     response = np.zeros(rows)
-    graph, known = problem.density.graph, problem.density.inputs(params, problem.columns(response))
+    graph, known = problem.density.graph, problem.density.inputs(params, problem.columns(response)) | settled
     random = graph.downstream(slot for slot, value in known.items() if value is response)
     partners = {
         slot for step in graph.steps if not random.isdisjoint(step.inputs) for slot in step.inputs

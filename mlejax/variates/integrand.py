@@ -62,6 +62,8 @@ class Integrand:
 
     def _apply(self, step: Step, *operands: Any) -> list[Any]:
         """Where rows share an x, what depends on it alone is worked out once, as is log(x!)."""
+        if step.name in ("sin", "cos") and step.elementwise:
+            return [_sine_and_cosine(*operands)[step.name == "cos"]]
         is_plain = step.elementwise and step.name not in ("custom_jvp_call", "select_n")
         if is_plain and all(np.size(operand) == 1 for operand in operands):
             return step.apply(*operands)
@@ -145,6 +147,18 @@ class Integrand:
         """A change in a partner, as a matrix of channels by rows."""
         is_by_row = self.channel_shape(partner) != change.shape
         return self.by_row(change) if is_by_row else change.reshape(-1, 1)
+
+
+@jax.custom_jvp
+def _sine_and_cosine(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """XLA takes these for cheap, and repeats them for each derivative. It stores a quotient."""
+    return jnp.sin(angle) / (1 + 0 * angle), jnp.cos(angle) / (1 + 0 * angle)
+
+
+@_sine_and_cosine.defjvp
+def _turn(point: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple:
+    sine, cosine = _sine_and_cosine(*point)
+    return (sine, cosine), (cosine * tangents[0], -sine * tangents[0])
 
 
 def steps_with_x(graph: Graph) -> list[Step]:

@@ -28,15 +28,16 @@ NODES = _nodes(GRID)
 def _rule(width: float) -> np.ndarray:
     """For the mean over 0, 1, ..., width - 1, which becomes an integral as the width grows."""
     nodes = _nodes(min(width, GRID))
+    barycentric = 1 / (nodes[:, None] - nodes + np.eye(DEGREE + 1)).prod(axis=1)
     if width == DEGREE:
-        return np.array([nodes, np.where(nodes < 1, 1 / DEGREE, 0.0), 0 * nodes, 0 * nodes])
+        return np.array([nodes, np.where(nodes < 1, 1 / DEGREE, 0.0), 0 * nodes, 0 * nodes, barycentric])
     series = np.linalg.inv(chebyshev.chebvander(2 * nodes - 1, DEGREE))
     weights, derivative = np.zeros(DEGREE + 1), chebyshev.chebint(series, scl=0.5)
     for order, number in enumerate(bernoulli(DEGREE)):  # Euler and Maclaurin's formula is exact here
         change = chebyshev.chebval(1, derivative) - chebyshev.chebval(-1, derivative)
         weights += number / factorial(order) * width**-order * change
         derivative = chebyshev.chebder(derivative, scl=2)
-    return np.array([nodes, weights, series[-1], series[-2]])
+    return np.array([nodes, weights, series[-1], series[-2], barycentric])
 
 
 @cache
@@ -45,13 +46,19 @@ def _rules() -> np.ndarray:
 
 
 def rule(width: jax.Array, discrete: bool) -> jax.Array:
-    """The nodes, as shares of each width, then their weights, then two sets of weights that gauge the error.
+    """The nodes as shares of each width, their weights, two gauges of the error, and barycentric weights.
 
-    Those give the last two Chebyshev coefficients, which a smooth integrand makes far larger than the error.
+    The gauges give the last two Chebyshev coefficients, which for a smooth integrand far exceed the error.
     """
     if not discrete:
         return jnp.asarray(_rules()[..., -1:])
     return jnp.take(_rules(), jnp.round(jnp.log2(width / DEGREE)).astype(int), axis=-1, mode="clip")
+
+
+def interpolate(x: jax.Array, barycentric: jax.Array, values: jax.Array, points: jax.Array) -> jax.Array:
+    """The polynomial through the nodes, at some points for each row. NaN at a node."""
+    pulls = barycentric / (points[:, None] - x)
+    return (pulls * values).sum(axis=1) / pulls.sum(axis=1)
 
 
 def power_of_two(x: jax.Array) -> jax.Array:

@@ -7,14 +7,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from mlejax.errors import ModelError
+from mlejax.variates.chunks import in_chunks
 from mlejax.variates.integrand import Integrand
-from mlejax.variates.marching import add_up
+from mlejax.variates.listing import list_terms
+from mlejax.variates.marching import march
 from mlejax.variates.scouting import scout
+from mlejax.variates.seams import refuse_hidden_seams
 from mlejax.variates.tallies import Expansion, Tallies
 
+LOG_INTEGRAL = "_log_integral"  # the name of its step in a traced graph
+_WORST_ERROR = 1e-6  # in all the panels' gauges together
 _MOST_CHANNELS = 64  # the work grows with the square
 
 
@@ -30,15 +36,11 @@ def log_integral(
     """
     lower, upper = float(lower), float(upper)
     if discrete:
-        lower, upper = (
-            float(up(end)) if math.isfinite(end) else end
-            for up, end in ((math.ceil, lower), (math.floor, upper))
-        )
+        lower, upper = float(np.ceil(lower)), float(np.floor(upper))
     if not (lower < upper or (discrete and lower == upper and math.isfinite(lower))):
         raise ModelError(f"The range from {lower} to {upper} is empty.")
     (rows,) = jax.eval_shape(lambda x: log_kernel(x) + x, jax.ShapeDtypeStruct((1,), float)).shape
-    integrand = Integrand.of(log_kernel, rows, lower, upper, discrete)
-    return _value(integrand)
+    return _log_integral(Integrand.of(log_kernel, rows, lower, upper, discrete))
 
 
 @partial(jax.jit, static_argnums=0)
@@ -47,8 +49,23 @@ def _expansion(active: tuple[int, ...], integrand: Integrand) -> Expansion:
         raise ModelError(
             f"the integrand combines x with {channels} estimated numbers; {_MOST_CHANNELS} is the most"
         )
+    refuse_hidden_seams(integrand, active)
+    return in_chunks(partial(_integrate, active), integrand, channels)
+
+
+def _integrate(active: tuple[int, ...], integrand: Integrand) -> Expansion:
     outlook = scout(integrand)
-    return add_up(Tallies.about(integrand, active, outlook.peak), outlook)
+    tallies = Tallies.about(integrand, active, outlook.peak)
+    total, is_listed = tallies.nothing(outlook.log_mass), jnp.zeros(integrand.rows, bool)
+    if integrand.discrete and math.isfinite(integrand.lower):
+        listed, is_listed = list_terms(tallies, outlook, total)
+        total = listed.where(is_listed, total)
+    # One row's NaN makes a likelihood NaN, so the others are spared the work.
+    total, has_arrived = march(tallies, outlook, total, ~is_listed & ~outlook.is_hopeless.any())
+    is_accurate = tallies.relative(total.errors, total.sums) < _WORST_ERROR + 1e3 * outlook.rounding
+    is_positive = (total.sums[0] > 0) & (total.sums[0] < jnp.inf)
+    is_good = (is_listed | has_arrived) & is_accurate & is_positive & ~outlook.is_hopeless
+    return tallies.log_integral(jnp.where(is_good, total.sums, jnp.nan), total.level)
 
 
 # Reverse mode cannot pass through the loops. So they find the partial derivatives themselves, and JAX is given
@@ -56,7 +73,7 @@ def _expansion(active: tuple[int, ...], integrand: Integrand) -> Expansion:
 
 
 @jax.custom_jvp
-def _value(integrand: Integrand) -> jax.Array:
+def _log_integral(integrand: Integrand) -> jax.Array:
     return _expansion((), integrand).value
 
 
@@ -94,8 +111,8 @@ def _times(slopes: jax.Array, changes: Sequence[jax.Array | None]) -> jax.Array:
     return sum(terms, jnp.zeros(slopes.shape[1:]))
 
 
-@partial(_value.defjvp, symbolic_zeros=True)
-def _value_rule(point: tuple[Integrand], tangents: tuple[Integrand]) -> tuple[jax.Array, jax.Array]:
+@partial(_log_integral.defjvp, symbolic_zeros=True)
+def _log_integral_rule(point: tuple[Integrand], tangents: tuple[Integrand]) -> tuple[jax.Array, jax.Array]:
     (integrand,), (tangent,) = point, tangents
     value, slopes = _slopes(_changing(tangent), integrand)
     return value, _times(slopes, _changes(integrand, tangent, _changing(tangent)))

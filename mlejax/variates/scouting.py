@@ -54,7 +54,7 @@ def _ladder(lower: float, upper: float, discrete: bool) -> np.ndarray:
     return ladder[np.isfinite(ladder) & (lower <= ladder) & (ladder <= upper)]
 
 
-@jax.jit
+@jax.jit  # traced once, for the value and for the derivatives
 def scout(integrand: Integrand) -> Outlook:
     lower, upper, discrete = integrand.lower, integrand.upper, integrand.discrete
     ladder = _ladder(lower, upper, discrete)

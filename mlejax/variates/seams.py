@@ -5,6 +5,7 @@ the integral misses the mass that it sweeps from one formula to the other. That 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -20,8 +21,10 @@ from mlejax.variates.tallies import Tallies, expand
 # For each kind of step, a function of its operands that changes sign at its seams.
 _MARGINS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["lt", "le", "gt", "ge", "max", "min"], jnp.subtract),
-    **dict.fromkeys(["abs", "sign"], lambda u: u),
+    **dict.fromkeys(["abs", "sign", "bitcast_convert_type"], lambda u: u),
     **dict.fromkeys(["floor", "ceil"], lambda u: jnp.sin(np.pi * u)),
+    "atan2": lambda sine, _: sine,
+    "tan": jnp.cos,
     "round": lambda u: jnp.cos(np.pi * u),
     "rem": lambda u, period: jnp.sin(np.pi * u / period),
     "clamp": lambda lowest, u, highest: (u - lowest) * (highest - u),
@@ -31,41 +34,40 @@ _EDGES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["log", "sqrt", "rsqrt", "pow"], lambda u, *_: u),
     **dict.fromkeys(["asin", "acos", "atanh"], lambda u: 1 - u * u),
     "log1p": lambda u: 1 + u,
-    "xlogy": lambda _, u: u,
+    **dict.fromkeys(["div", "xlogy"], lambda _, u: u),
     "xlog1py": lambda _, u: 1 + u,
 }
+_ROOTS = ("sqrt", "pow", "asin", "acos")  # sqrt(u * u) has a kink where its argument only touches the edge
 _UNTRACEABLE = frozenset("argmax argmin cummax cummin reduce_max reduce_min sort cond lt_to le_to".split())  # noqa: SIM905
 
 
 def find_seams(integrand: Integrand) -> list[Step]:
     """The steps that can make one. A sum has none, since each of its terms has one formula."""
     graph = integrand.graph
-    with_partners = graph.downstream(integrand.slots)
+    with_both = graph.downstream(integrand.slots) & graph.downstream(graph.arguments)
 
     def has_seams(step: Step) -> bool:
         name = jax_function(step) or step.name
-        is_edge = name in _EDGES and step.inputs[name.startswith("xlog")] in with_partners
+        is_edge = name in _EDGES and step.inputs[name in ("div", "xlogy", "xlog1py")] in with_both
         return (name in _MARGINS or is_edge) and graph.types[step.inputs[0]].dtype == float
 
     return [] if integrand.discrete else list(filter(has_seams, _felt_steps(integrand)))
 
 
-def moving_seams(integrand: Integrand, active: tuple[int, ...]) -> list[Step]:
-    """Those that these partners can move. Any that would be out of sight are refused."""
+def refuse_hidden_seams(integrand: Integrand, active: tuple[int, ...]) -> None:
+    """Those that these partners may move, inside a step that gives no way to place them."""
     graph = integrand.graph
     moving = graph.downstream(integrand.slots[partner] for partner in active)
     for step in [] if integrand.discrete else _felt_steps(integrand):
-        is_smooth = jax_function(step) or own_function(step)
-        inside = set() if is_smooth else inner_primitives(step)
-        truncates = step.name == "convert_element_type" and graph.types[step.inputs[0]].dtype == float
-        truncates = truncates and graph.types[step.outputs[0]].dtype.kind == "i"
-        is_hidden = step.name in _UNTRACEABLE or inside & (_MARGINS.keys() | _UNTRACEABLE) or truncates
-        if is_hidden and not moving.isdisjoint(step.inputs):
+        is_smooth = own_function(step) or jax_function(step) not in ("", "relu6")
+        names = {step.name} & _UNTRACEABLE | (set() if is_smooth else inner_primitives(step))
+        kinds = [graph.types[slot].dtype.kind for slot in (step.inputs[0], step.outputs[0])]
+        truncates = step.name == "convert_element_type" and kinds == ["f", "i"]
+        if (truncates or names & (_MARGINS.keys() | _UNTRACEABLE)) and not moving.isdisjoint(step.inputs):
             raise ModelError(
-                f"the integrand may have a kink or a jump that a parameter moves, hidden in `{step.name}`. "
-                "Write that part with jnp.where, abs, minimum, maximum or floor"
+                f"the integrand may have a kink or a jump that a parameter moves, hidden in `{step.name}`; "
+                "write that part with jnp.where, abs, minimum, maximum or floor"
             )
-    return [step for step in find_seams(integrand) if not moving.isdisjoint(step.inputs)]
 
 
 def _felt_steps(integrand: Integrand) -> list[Step]:
@@ -80,12 +82,17 @@ def _felt_steps(integrand: Integrand) -> list[Step]:
 
 def _margins(integrand: Integrand, seams: list[Step], x: jax.Array) -> jax.Array:
     """A matrix of margins by rows."""
-    values = integrand.values(x, [slot for step in seams for slot in step.inputs])
-    margins = (
-        (_MARGINS | _EDGES)[jax_function(step) or step.name](*(values[slot] for slot in step.inputs))
-        for step in seams
-    )
-    return jnp.concatenate([integrand.by_row(margin) for margin in margins])
+
+    def at(x: jax.Array) -> tuple[list[jax.Array], list[jax.Array]]:
+        values = integrand.values(x, [slot for step in seams for slot in step.inputs])
+        rules = [(_MARGINS | _EDGES)[jax_function(step) or step.name] for step in seams]
+        margins = [
+            rule(*(values[slot] for slot in step.inputs)) for rule, step in zip(rules, seams, strict=True)
+        ]
+        return [values[step.inputs[0]] for step in seams if step.name in _ROOTS], margins
+
+    _, turns, margins = jax.jvp(at, (x,), (jnp.ones_like(x),), has_aux=True)
+    return jnp.concatenate([integrand.by_row(margin) for margin in margins + turns])
 
 
 def first_seam(
@@ -118,20 +125,43 @@ def swept(
 ) -> jax.Array:
     """What the movement of a seam between these points adds to the sums. It adds no mass."""
     integrand, active = tallies.integrand, tallies.active
-    here, slopes = jax.jvp(lambda x: _margins(integrand, seams, x), (near,), (jnp.ones_like(near),))
-    has_changed = (here < 0) != (_margins(integrand, seams, far) < 0)
-    is_cause = has_changed & (jnp.cumsum(has_changed, axis=0) == 1)  # later steps may only follow from it
-    slope = jnp.where(is_cause, slopes, 0.0).sum(axis=0)
+    moving = integrand.graph.downstream(integrand.slots[partner] for partner in active)
+    if all(moving.isdisjoint(step.inputs) for step in seams):
+        return tallies.nothing(level).sums
+
+    def margins(shifts: jax.Array, x: jax.Array) -> jax.Array:
+        return jax.vmap(partial(_margins, integrand.shifted(active, shifts), seams))(x)
+
+    sides, still = jnp.stack([near, far]), jnp.zeros(tallies.channels)
+    here, slopes = jax.jvp(partial(margins, still), (sides,), (jnp.ones_like(sides),))
+    has_changed = (here[0] < 0) != (here[1] < 0)
+    # A margin that jumps past 0 only follows from an earlier one.
+    is_zero = has_changed & (jnp.abs(here) <= 64 * jnp.abs(slopes * (far - near))).all(axis=0)
+    is_cause = has_changed & (jnp.cumsum(has_changed, axis=0) == 1)
+    slope = jnp.where(is_cause, slopes[0], 0.0).sum(axis=0)
 
     def mass(shifts: jax.Array) -> jax.Array:
-        moved, move = integrand.shifted(active, shifts), jnp.zeros_like(near)
+        move = jnp.zeros_like(near)
         for _ in range(2):  # each step of the chord method makes one more derivative of the move exact
-            margins = _margins(moved, seams, near + move)
-            change = jnp.where(is_cause, margins - jax.lax.stop_gradient(margins), 0.0).sum(axis=0)
+            (moved,) = margins(shifts, (near + move)[None])
+            change = jnp.where(is_cause, moved - jax.lax.stop_gradient(moved), 0.0).sum(axis=0)
             move -= change / jnp.where(slope == 0, 1.0, slope)
-        heights = moved.height(jnp.stack([near, far]) + move / 2) - shifts @ tallies.centre
+        heights = integrand.shifted(active, shifts).height(sides + move / 2) - shifts @ tallies.centre
         before, after = jnp.where(heights > level - 700, jnp.exp(heights - level), 0.0)
         return jnp.where(before + after > 0, jnp.sign(far - near) * move * (before - after), 0.0)
 
-    value, slopes, bends = expand(mass, tallies.channels)
-    return jnp.concatenate([jnp.zeros_like(value)[None], slopes, bends, jnp.zeros_like(slopes)])
+    value, gradient, bends = expand(mass, tallies.channels)
+    if here.shape[1] > 1:
+        pushes = jax.vmap(lambda way: jax.jvp(lambda u: margins(u, sides), (still,), (way,))[1])
+        bends = jnp.where(_part_ways(pushes(np.eye(tallies.channels)) / slopes, is_zero), jnp.nan, bends)
+    return jnp.concatenate([jnp.zeros_like(value)[None], gradient, bends, jnp.zeros_like(gradient)])
+
+
+def _part_ways(speeds: jax.Array, is_here: jax.Array) -> jax.Array:
+    """Whether two seams meet here but move apart, as in |x - a| + |x - b| at a = b. The sweep is for one.
+
+    `speeds` has axes for the channels, the two sides, the margins and the rows.
+    """
+    near, far = jnp.where(is_here, speeds, jnp.nan).swapaxes(0, 1)
+    spread = jnp.nanmax(near, axis=1) - jnp.nanmin(near, axis=1)
+    return (spread > jnp.nanmax(1e-6 * jnp.abs(near) + 4 * jnp.abs(near - far), axis=1)).any(axis=0)

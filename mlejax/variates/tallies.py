@@ -24,6 +24,20 @@ class Expansion(NamedTuple):
     bends: jax.Array
 
 
+class Total(NamedTuple):
+    level: jax.Array  # the log of the unit in which the others are counted
+    sums: jax.Array
+    errors: jax.Array
+
+    def at_least(self, level: jax.Array) -> "Total":
+        level = jnp.maximum(level, self.level)
+        scale = jnp.exp(self.level - level)
+        return Total(level, self.sums * scale, self.errors * scale)
+
+    def where(self, rows: jax.Array, otherwise: "Total") -> "Total":
+        return Total(*(jnp.where(rows, *pair) for pair in zip(self, otherwise, strict=True)))
+
+
 def expand(function: Callable[[jax.Array], jax.Array], channels: int) -> Expansion:
     """A function of a shift in each channel, at no shift. Forward mode keeps a NaN at its own node."""
     origin, directions = jnp.zeros(channels), np.eye(channels)
@@ -68,8 +82,9 @@ class Tallies:
     def pairs(self) -> int:
         return self.channels * (self.channels + 1) // 2
 
-    def blank(self) -> jax.Array:
-        return jnp.zeros((1 + 2 * self.channels + self.pairs, self.integrand.rows))
+    def nothing(self, level: jax.Array) -> Total:
+        zeros = jnp.zeros((1 + 2 * self.channels + self.pairs, self.integrand.rows))
+        return Total(level, zeros, zeros)
 
     def at(self, x: jax.Array) -> Expansion:
         """The log-kernel and its centred derivatives, for a matrix of nodes by rows."""
