@@ -1,22 +1,28 @@
-"""A Beta(a, a) sample: one parameter, whose estimate has no closed form.
+"""A Beta(a, a) sample, with the derivation that shows why its estimate has no closed form.
 
 Data: 150 draws from Beta(2.5, 2.5), from the lecture notes "Parameter Estimation".
 """
 
 from pathlib import Path
 
-import jax.numpy as jnp
 import pandas as pd
+from sympy import gamma, sqrt, symbols
 
 import mlejax as ml
 
 data = pd.read_csv(Path(__file__).parent / "data" / "beta_symmetric.csv")
 
+x, a = symbols("x a", positive=True)
+density = gamma(2 * a) / gamma(a) ** 2 * x ** (a - 1) * (1 - x) ** (a - 1)
+model = ml.Model.from_density(density, [a], support=ml.unit())
 
-def symmetric_beta(x, a):
-    return (a - 1) * jnp.log(x * (1 - x)) - ml.special.log_beta(a, a)
+derivation = model.derivation()
+print(derivation, end="\n\n")
 
-
-fit = ml.fit(ml.Model(symmetric_beta, {"a": ml.positive()}, support=ml.unit()), data)
+fit = ml.fit(model, data)
 print(fit, end="\n\n")
-print(fit.confint())
+print(fit.confint(), end="\n\n")
+
+# The Hessian has no x in it, so the observed information is the expected one.
+se = 1 / sqrt(fit.nobs * derivation.information[0, 0].subs(a, fit.params["a"]))
+print(f"The standard error from the trigamma formula is {se:.6f}, and from the fit {fit.se['a']:.6f}.")

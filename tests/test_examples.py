@@ -8,7 +8,11 @@ from examples import ROOT
 
 EXPECTED = {
     "beta.py": ["2.3493", "3.7312"],
-    "beta_symmetric.py": ["2.3143"],
+    "beta_symmetric.py": [
+        "2.3143",
+        "2*trigamma(a) - 4*trigamma(2*a)",
+        "is 0.243235, and from the fit 0.243235",
+    ],
     "far_start.py": ["152.178", "ratio is 1.005038, and sqrt(n / (n - 1)) is 1.005038"],
     "hurricane_maria.py": [
         "Wald 607 to 1037, profile 605 to 1036",
@@ -16,6 +20,7 @@ EXPECTED = {
     ],
     "normal.py": ["1.52421  1.85463"],
     "normal_known_sigma.py": ["9.6346  10.4186", "9.6346 to 10.4186"],
+    "old_faithful_formula.py": ["54.6149", "Coverage of 95% intervals in 2,000 replicates"],
     "old_faithful.py": ["54.6149", "Coverage of 95% intervals in 10,000 replicates"],
 }
 PAGES = [

@@ -69,7 +69,7 @@ def normalised(model: Model) -> Model:
     # As an argument of a partial, the user's function stays in sight of the check for changed globals.
     logpdf = partial(log_density, model.logpdf)
     vars(logpdf).update(signature=model.signature, __name__=model.name, kernel=model)
-    return altered(model, logpdf=logpdf)
+    return altered(model, logpdf=logpdf, source=model.source and model.source.normalised(response))
 
 
 def kernel_of(model: Model) -> Model | None:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 
 from mlejax.likelihood.derivatives import estimated_slots
@@ -55,7 +54,7 @@ def summed(density: Program, layout: Layout, fixed: Values, columns: Values) -> 
         return density
 
 
-def _total(density: Program, layout: Layout, params: Values, columns: Values) -> jax.Array:
+def _total(density: Program, layout: Layout, params: Values, columns: Values) -> Any:
     graph, (output,) = density.graph, density.graph.outputs
     rows = graph.types[output].shape
     varying = graph.downstream(estimated_slots(density, layout))

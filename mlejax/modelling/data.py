@@ -56,8 +56,8 @@ def bind(model: Model, data: Any, *, with_response: bool = True) -> Data:
     for argument, domain in model.column_domains.items():
         if argument in columns and (outside := ~domain.contains(columns[argument])).any():
             raise DataError(
-                f"The formula takes {argument} to be in {domain}, by its assumptions or its use as a count or "
-                f"an index, but column {wanted[argument]!r} is {columns[argument][outside][0]:g} in "
+                f"The formula takes {argument} to be in {domain}, by its assumptions or its use as a count "
+                f"or an index, but column {wanted[argument]!r} is {columns[argument][outside][0]:g} in "
                 f"{rows_named(outside)}."
             )
     if isinstance(model.support, Integers) and model.response:

@@ -1,4 +1,4 @@
-"""The logs of erfc and of Bessel's I0 and I1, with two accurate derivatives however large the argument.
+"""Functions that change to a series where the plain formula would lose its value or its two derivatives.
 
 Each branch is given an argument that it can take, or its NaN would reach the gradient.
 """
@@ -13,7 +13,7 @@ from jax.scipy.special import erfc, i0e, i1e
 from mlejax.special.gamma import polynomial
 
 _TERMS = np.arange(1, 15)  # beyond each threshold below, this many give 1e-16
-_FAR_ERFC, _SMALL_BESSEL, _FAR_BESSEL = 10.0, 1.0, 30.0
+_FAR_ERFC, _SMALL_BESSEL, _FAR_BESSEL, _SMALL_LOG1P = 10.0, 1.0, 30.0, 0.05
 
 
 def log_half_erfc(z: jax.Array) -> jax.Array:
@@ -39,6 +39,14 @@ def log_bessel_i(order: int, z: jax.Array) -> jax.Array:
     hankel = _log_series(((2 * _TERMS - 1) ** 2 - 4 * order) / (8 * _TERMS), 1 / far)
     hankel += far - (0.5 + order) * jnp.log(far) - 0.5 * math.log(2 * math.pi)
     return jnp.where(is_small, rising, jnp.where(is_far, hankel, scaled))
+
+
+def log1p_over(u: jax.Array) -> jax.Array:
+    """log(1 + u) / u, which is smooth at 0. It takes an extreme-value density through its shape of 0."""
+    is_small = jnp.abs(u) < _SMALL_LOG1P
+    series = polynomial((1 / _TERMS[::-1]).tolist(), -jnp.where(is_small, u, 0.0))
+    large = jnp.where(is_small, 1.0, u)
+    return jnp.where(is_small, series, jnp.log1p(large) / large)
 
 
 def _log_series(ratios: np.ndarray, u: jax.Array) -> jax.Array:

@@ -9,7 +9,7 @@ import numpy as np
 import sympy
 from sympy import Basic, Expr
 
-from mlejax.modelling.domains import Domain, Integers
+from mlejax.modelling.domains import Domain, Integers, Interval
 from mlejax.symbolic.trees import variables
 
 
@@ -37,7 +37,7 @@ _RANGES = {
 
 class Bounds:
     def __init__(self, domains: Mapping[str, Domain | Integers]) -> None:
-        self.domains = domains
+        self.domains: dict[Basic, Domain | Integers] = {sympy.Symbol(name): d for name, d in domains.items()}
         self.known: dict[Basic, Range] = {}
 
     def __call__(self, node: Expr) -> Range:
@@ -58,7 +58,7 @@ class Bounds:
         return node.is_Integer or isinstance(self.domain(node), Integers)
 
     def domain(self, node: Expr) -> Domain | Integers | None:
-        return self.domains.get(str(node.base if node.is_Indexed else node) if node.is_symbol else "")
+        return self.domains.get(node.base.label if node.is_Indexed else node)
 
     def find(self, node: Expr) -> Range:
         if not variables(node):
@@ -76,7 +76,7 @@ class Bounds:
         if node.is_Add or node.is_Mul:
             return reduce(Range.plus if node.is_Add else Range.times, map(self, node.args))
         if node.is_Pow:
-            return self.power(*node.args)
+            return self.power(node)
         if isinstance(node, sympy.Piecewise | sympy.Max | sympy.Min):
             values = [pair.expr for pair in node.args] if node.is_Piecewise else node.args
             lowers, uppers = zip(*map(self, values), strict=True)
@@ -84,6 +84,8 @@ class Bounds:
                 (max if isinstance(node, sympy.Max) else min)(lowers),
                 (min if isinstance(node, sympy.Min) else max)(uppers),
             )
+        if isinstance(node, sympy.Sum | sympy.Integral):
+            return self.over_range(node)
         if isinstance(node, sympy.exp):
             return Range(*np.exp(self(node.args[0])))
         if isinstance(node, sympy.log):
@@ -92,12 +94,29 @@ class Bounds:
             return _NOT_NEGATIVE
         return _RANGES.get(type(node), _ANY)
 
-    def power(self, base: Expr, exponent: Expr) -> Range:
+    def over_range(self, node: sympy.Sum | sympy.Integral) -> Range:
+        """Also learns the range of the index, which is this node's alone."""
+        for index, first, last in reversed(node.limits):
+            ends = [*self(first), *self(last)]
+            is_sum = isinstance(node, sympy.Sum)
+            self.domains[index] = Integers(ends[0], ends[-1]) if is_sum else Interval(min(ends), max(ends))
+        is_rising = all(self.sign(last - first) == 1 for _, first, last in node.limits)
+        return _NOT_NEGATIVE if is_rising and self.sign(node.function) == 1 else _ANY
+
+    def power(self, node: Expr) -> Range:
+        base, exponent = node.args
         if self.sign(base) == 1:
             return Range(*np.exp(_logs(self(base)).times(self(exponent))))
         if exponent.is_Integer and exponent.is_odd:
             return Range(-math.inf, 0) if self.sign(base) else _ANY
-        return _NOT_NEGATIVE if exponent.is_Number else _ANY
+        return _NOT_NEGATIVE if exponent.is_Integer or not self.may_alternate(node) else _ANY
+
+    def may_alternate(self, power: Expr) -> bool:
+        """Whether this is like (-1)**k, or like x**j in a series. Any other base must not be negative."""
+        indices = variables(power.exp)
+        is_series = indices and all(index.is_Dummy for index in indices) and self.is_whole(power.exp)
+        lower, upper = self(power.base)
+        return bool(upper <= 0 or (is_series and lower < 0))
 
 
 def _logs(of: Range) -> Range:

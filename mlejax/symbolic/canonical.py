@@ -4,7 +4,6 @@ Its symbols have no assumptions, and are told apart by name. Finite sums are wri
 the gamma function are ratios of it, and steps are `Piecewise`.
 """
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -111,15 +110,15 @@ class Canonical:
         def term_at(value: Expr) -> Expr:
             return self.over_range(kind, term, inner, {**bound, index.name: value})
 
-        count = int(last - first + 1) if first.is_Integer and last.is_Integer else math.inf
+        count = last - first + 1 if first.is_Integer and last.is_Integer else S.Infinity
         picks_entries = any(index.name in map(str, variables(entry)) for entry in term.atoms(Indexed))
         if kind is sympy.Integral or (kind is sympy.Sum and count > _FEW_TERMS and not picks_entries):
             dummy = Dummy(index.name)
             return kind(term_at(dummy), (dummy, first, last))
-        if count == math.inf:
+        if count is S.Infinity:
             raise ModelError(
-                f"The {kind.__name__} over {index} needs whole numbers as its limits, not {first} and {last}. "
-                "Write the formula for one observation: mlejax sums over the rows."
+                f"The {kind.__name__} over {index} needs whole numbers as its limits, not {first} and "
+                f"{last}. Write the formula for one observation: mlejax sums over the rows."
             )
         self.terms += max(count, 0)
         if self.terms > MOST_TERMS:
@@ -150,9 +149,9 @@ def _guarded_product(product: Expr) -> Expr:
 
 
 def for_one_row(formula: Expr, params: set[str], over: type) -> Expr:
-    """Drops the row's index from x[i] and X[i, j], with the `Sum` or `Product` over all rows if there is one."""
+    """Drops the row's index from x[i] and X[i, j], and any `Sum` or `Product` over all the rows."""
     firsts = {entry.indices[0] for entry in formula.atoms(Indexed) if entry.base.name not in params}
-    if isinstance(formula, over) and formula.limits[-1][0] in firsts and not formula.limits[-1][2].is_number:
+    if formula.func is over and formula.limits[-1][0] in firsts and not formula.limits[-1][2].is_number:
         *inner, _ = formula.limits
         formula = over(formula.function, *inner) if inner else formula.function
     free = {str(symbol) for symbol in formula.free_symbols}
@@ -169,7 +168,7 @@ def for_one_row(formula: Expr, params: set[str], over: type) -> Expr:
     result = formula.replace(lambda node: isinstance(node, Indexed), in_row)
     if rows & result.free_symbols:
         raise ModelError(
-            f"{min(rows)} counts the rows, so it can only be the first index of the data. Give a lagged value "
-            "a column of its own."
+            f"{min(rows)} counts the rows, so it can only be the first index of the data. Give a lagged "
+            "value a column of its own."
         )
     return result

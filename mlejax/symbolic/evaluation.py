@@ -12,11 +12,12 @@ from typing import Any
 
 import jax.numpy as jnp
 import sympy
-from sympy import Add, Basic, Expr, Mul, Symbol
+from sympy import Basic, Expr, Mul, Symbol
 
 from mlejax.special.logs import gate, times_log
-from mlejax.symbolic.functions import IN_JAX, Logarithm, is_log
+from mlejax.symbolic.functions import IN_JAX, Logarithm, LogIntegral, LogSum, is_log
 from mlejax.symbolic.trees import variables
+from mlejax.variates.quadrature import log_integral
 
 _LONG_PREDICTOR = 4  # terms, from which a matrix product is quicker than a derivative for each pair
 
@@ -57,6 +58,8 @@ class Evaluation:
             return self.power(*node.args)
         if node.is_Piecewise:
             return self.choose(node.args)
+        if isinstance(node, LogIntegral):
+            return self.integrate(node)
         return IN_JAX[type(node)](*map(self, node.args))
 
     def entry(self, node: sympy.Indexed) -> Any:
@@ -121,6 +124,14 @@ class Evaluation:
         if exponent.is_Rational and exponent.q == 2:
             return jnp.sqrt(self(base)) ** exponent.p
         return jnp.power(self(base), self(exponent))
+
+    def integrate(self, node: LogIntegral) -> Any:
+        log_term, index, lower, upper = node.args
+
+        def at(x: Any) -> Any:
+            return Evaluation({**self.values, index: x}, self.params)(log_term)
+
+        return log_integral(at, float(lower), float(upper), isinstance(node, LogSum)).squeeze()
 
     def choose(self, pairs: Sequence[Any]) -> Any:
         if not pairs:

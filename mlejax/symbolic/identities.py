@@ -4,7 +4,7 @@ import sympy
 from sympy import Add, Expr, Mul, S
 
 from mlejax.symbolic.bounds import Bounds
-from mlejax.symbolic.functions import Expm1
+from mlejax.symbolic.functions import Expm1, Log1p, Log1pOver
 
 
 def with_erfc(total: Expr) -> Expr:
@@ -35,6 +35,18 @@ def with_expm1(total: Expr) -> Expr:
     weight, function = term.as_coeff_Mul()
     is_expm1 = isinstance(function, sympy.exp) and weight == -constant
     return weight * Expm1(*function.args) if is_expm1 else total
+
+
+def with_limit_at_zero(term: Expr) -> Expr:
+    """log(1 + k u) / k is u times a function of k u that is smooth at k = 0."""
+    for log in (factor for factor in Mul.make_args(term) if isinstance(factor, Log1p)):
+        (u,), multiples = log.args, Add.make_args(_without(term, [log]))
+        divisors = {1 / factor for factor in Mul.make_args(u) if factor.is_symbol}
+        over = [multiple for multiple in multiples if not divisors.isdisjoint(Mul.make_args(multiple))]
+        if over:
+            others = Add(*(multiple for multiple in multiples if multiple not in over))
+            return Add(*(multiple * u for multiple in over)) * Log1pOver(u) + others * log
+    return term
 
 
 def with_one_denominator(total: Expr) -> Expr:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import sympy
-from sympy import Add, Basic, Dummy, Expr, Mul, S
+from sympy import Add, Basic, Expr, Mul, S
 
 from mlejax.symbolic.bounds import Bounds
 from mlejax.symbolic.trees import log, piecewise, rebuilt, variables
@@ -101,15 +101,9 @@ class Expansion:
             if exponent.is_even:
                 return Split(S.One, self.times(exponent, self.log_abs(parts)))
             return Split(parts.rest**exponent, self.times(exponent, parts.log))
-        if self.may_alternate(node):
+        if self.bounds.may_alternate(node):
             return Split(rebuilt(node, [self(base), self(exponent)]), S.Zero)
         return Split(S.One, self.times(self(exponent), self.log(base)))
-
-    def may_alternate(self, power: Expr) -> bool:
-        """Whether this is like (-1)**k, or like x**j in a series. Any other base must be positive."""
-        is_series = variables(power.exp) and all(isinstance(name, Dummy) for name in variables(power.exp))
-        lower, upper = self.bounds(power.base)
-        return bool(upper <= 0 or (is_series and lower < 0 and self.bounds.is_whole(power.exp)))
 
     def choice(self, branches: list[Split], conditions: list[Basic]) -> Split:
         rests, logs = zip(*branches, strict=True)

@@ -1,7 +1,7 @@
 """A `Model` from a sympy expression, a random variable or text."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from mlejax.symbolic.logs import Expansion
 from mlejax.symbolic.random_variables import distribution_of, is_random
 from mlejax.symbolic.stable import StableForm
 from mlejax.symbolic.text import parse
-from mlejax.symbolic.trees import variables
+from mlejax.symbolic.trees import replaced, variables
 
 if TYPE_CHECKING:
     from mlejax.symbolic.derivation import Derivation
@@ -43,6 +43,14 @@ class Source:
         from mlejax.symbolic.derivation import Derivation
 
         return Derivation(self.formula(model), seconds)
+
+    def normalised(self, response: str) -> "Source":
+        support, t = self.domains[response], sympy.Dummy("t")
+        assert isinstance(support, Interval | Integers)
+        kernel = sympy.exp(replaced(self.log_density, {Symbol(response): t}), evaluate=False)
+        ends = (int(end) if float(end).is_integer() else end for end in (support.lower, support.upper))
+        total = (sympy.Sum if isinstance(support, Integers) else sympy.Integral)(kernel, (t, *ends))
+        return replace(self, log_density=self.log_density - sympy.log(total, evaluate=False))
 
     def formula(self, model: Model) -> Formula:
         # sympy would work out a huge factorial exactly, in a step that no time limit can stop.
@@ -78,8 +86,8 @@ def symbolic_model(formula: Any, is_log: bool, params: Any, response: Any, **opt
             return _model(density, False, params, response, **options)
         if not isinstance(formula, Expr) or formula.is_Matrix:
             raise ModelError(
-                "A formula is a sympy expression for one number, a random variable from sympy.stats, or text, "
-                f"not a {type(formula).__name__}. For a JAX function, call ml.Model itself."
+                "A formula is a sympy expression for one number, a random variable from sympy.stats, or "
+                f"text, not a {type(formula).__name__}. For a JAX function, call ml.Model itself."
             )
         return _model(formula, is_log, params, response, **options)
     except TimeoutError:

@@ -25,7 +25,7 @@ def is_random(formula: Any) -> bool:
 def distribution_of(variable: Any, response: str | None) -> Distribution:
     """sympy leaves the support out of most densities. An end that has symbols is put in as a condition."""
     is_variable = hasattr(variable, "pspace")
-    law = getattr(variable.pspace, "distribution", None) if is_variable else variable
+    law: Any = getattr(variable.pspace, "distribution", None) if is_variable else variable
     kinds = {kind.__name__ for kind in type(law).__mro__}
     is_discrete = not kinds.isdisjoint(["SingleDiscreteDistribution", "SingleFiniteDistribution"])
     if not is_discrete and "SingleContinuousDistribution" not in kinds:

@@ -11,7 +11,7 @@ from sympy import Expr, Indexed, IndexedBase, Symbol
 
 from mlejax.errors import ModelError, listing, suggestion
 from mlejax.modelling.domains import Covariance, Domain, Integers, Interval, integers, real
-from mlejax.symbolic.trees import variables
+from mlejax.symbolic.trees import replaced, variables
 
 
 def name_of(key: Any, role: str) -> str:
@@ -102,7 +102,7 @@ def with_lower_triangles(formula: Expr, domains: Mapping[str, Domain]) -> Expr:
         if isinstance(domains.get(entry.base.name), Covariance)
         and (entry.indices[1] - entry.indices[0]).is_positive
     }
-    return formula.xreplace(mirrored)
+    return replaced(formula, mirrored) if mirrored else formula
 
 
 def counts_in(formula: Expr) -> set[str]:

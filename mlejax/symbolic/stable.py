@@ -8,12 +8,22 @@ from sympy import Add, Basic, Expr, Mul, S
 
 from mlejax.symbolic import functions as f
 from mlejax.symbolic.bounds import Bounds
-from mlejax.symbolic.identities import with_erfc, with_expm1, with_one_denominator, with_ratios
+from mlejax.symbolic.identities import (
+    with_erfc,
+    with_expm1,
+    with_limit_at_zero,
+    with_one_denominator,
+    with_ratios,
+)
 from mlejax.symbolic.like_terms import combine
 from mlejax.symbolic.logs import Expansion, Split
+from mlejax.symbolic.ranges import split_range
 from mlejax.symbolic.trees import log, variables
 
-_ONLY_AS_LOGS = (sympy.gamma, sympy.lowergamma, sympy.uppergamma, sympy.betainc_regularized, sympy.besseli)
+_ONLY_AS_LOGS = (
+    *(sympy.gamma, sympy.lowergamma, sympy.uppergamma, sympy.betainc_regularized, sympy.besseli),
+    *(sympy.Sum, sympy.Integral),
+)
 _COMPLEMENTS = {
     f.LogLowerGamma: f.LogUpperGamma,
     f.LogUpperGamma: f.LogLowerGamma,
@@ -71,12 +81,9 @@ class StableForm(Expansion):
         if not variables(factor):
             return False
         if variables(exponent):
-            return not self.may_alternate(factor)
+            return not self.bounds.may_alternate(factor)
         is_divisor = self.bounds.sign(exponent) == -1 and self.bounds.sign(base) == 1 and self.is_wild(base)
-        return is_divisor or (isinstance(base, _ONLY_AS_LOGS) and not self.may_alternate_at_root(factor))
-
-    def may_alternate_at_root(self, factor: Expr) -> bool:
-        return factor.is_Pow and not factor.exp.is_Integer and self.may_alternate(factor)
+        return is_divisor or isinstance(base, _ONLY_AS_LOGS)
 
     def joins_logs(self, factor: Expr) -> bool:
         return isinstance(factor, sympy.exp | sympy.erfc) or (not variables(factor) and self.is_wild(factor))
@@ -84,6 +91,8 @@ class StableForm(Expansion):
     def split_anew(self, node: Expr) -> Split:
         if node.is_Add:
             return self.split_sum(node)
+        if isinstance(node, sympy.Sum | sympy.Integral):
+            return split_range(self, node)
         if node.is_Mul and (simpler := with_ratios(node, self.bounds)) is not node:
             return self.split(simpler)
         if not isinstance(node, (sympy.erfc, sympy.cosh, sympy.sinh, *_ONLY_AS_LOGS)):
@@ -158,7 +167,7 @@ class StableForm(Expansion):
         return Split(parts.rest, shared + parts.log)
 
     def add(self, terms: Iterable[Expr]) -> Expr:
-        return combine(Add(*terms), self.params)
+        return combine(Add(*map(with_limit_at_zero, terms)), self.params)
 
     def plain_log(self, node: Expr) -> Expr:
         constant, remainder = node.as_coeff_Add()

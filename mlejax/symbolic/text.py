@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import sympy
+from mpmath.libmp import NoConvergence
 from sympy import Basic, Expr
 from sympy.logic.boolalg import Boolean
 
@@ -89,9 +90,9 @@ def parse(text: str) -> Expr:
     except SyntaxError as error:
         if "too many nested" in error.msg:
             raise _too_deep() from None
-        place = reader.restored(source[: error.offset or None] + "…")[-40:]
+        place = reader.restored(source[: max(error.offset or 0, (error.end_offset or 0) - 1) or None])[-40:]
         cause = error.msg.partition(". ")[0]
-        raise ModelError(f"The formula cannot be read at {place!r}: {cause}. {_HINTS}") from None
+        raise ModelError(f"The formula cannot be read at the end of {place!r}: {cause}. {_HINTS}") from None
     return reader.number(tree, 0)
 
 
@@ -129,12 +130,11 @@ class _Reader:
         if depth > MOST_DEPTH:
             raise _too_deep()
         try:
-            value = self.build(node, depth + 1)
+            return self.bounded(node, self.build(node, depth + 1))
         except ModelError:
             raise
-        except (TypeError, ValueError) as error:  # such as a comparison with sqrt(-1)
-            raise self.refusal(node, f"{str(error).strip().rstrip('.')}.") from None
-        return self.bounded(node, value)
+        except (ArithmeticError, NoConvergence, TypeError, ValueError) as error:  # as from sqrt(-1) < x
+            raise self.refusal(node, f"{str(error).strip().partition('. ')[0].rstrip('.')}.") from None
 
     def build(self, node: ast.AST, depth: int) -> Basic:
         number, condition = partial(self.number, depth=depth), partial(self.condition, depth=depth)

@@ -1,11 +1,12 @@
 """Walking and rebuilding sympy's expression trees."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import sympy
 from sympy import Basic, Expr, Symbol
 from sympy.core.function import Application
+from sympy.functions.elementary.piecewise import ExprCondPair
 
 
 @lru_cache(maxsize=2**14)
@@ -17,12 +18,20 @@ def variables(node: Basic) -> frozenset[Symbol]:
 def rebuilt(node: Basic, args: Sequence[Basic]) -> Basic:
     """The node with other arguments. A function stays as it is written.
 
-    sympy would turn lowergamma(9, x) into a sum that cancels, and factorial(10**9) into a long wait.
+    sympy would turn lowergamma(9, x) into a sum that cancels, and factorial(10**9) into a long wait. It
+    would also try to solve a condition that has a Piecewise inside.
     """
     if tuple(args) == node.args:
         return node
+    if isinstance(node, ExprCondPair | sympy.Piecewise):
+        return Basic.__new__(type(node), *args)
     is_function = isinstance(node, Application) and isinstance(node, Expr)
     return node.func(*args, evaluate=False) if is_function else node.func(*args)
+
+
+def replaced(node: Basic, values: Mapping[Basic, Basic]) -> Basic:
+    """Like `xreplace`, but each function stays as it is written."""
+    return values[node] if node in values else rebuilt(node, [replaced(part, values) for part in node.args])
 
 
 def log(argument: Expr) -> Expr:
@@ -34,4 +43,5 @@ def log(argument: Expr) -> Expr:
 def piecewise(values: Sequence[Expr], conditions: Sequence[Basic]) -> Expr:
     if len(set(values)) == 1 and conditions[-1] is sympy.true:
         return values[0]
-    return sympy.Piecewise(*zip(values, conditions, strict=True), evaluate=False)
+    pairs = (Basic.__new__(ExprCondPair, *pair) for pair in zip(values, conditions, strict=True))
+    return Basic.__new__(sympy.Piecewise, *pairs)
