@@ -1,5 +1,6 @@
 """Models made from formulas, fitted and studied."""
 
+import pickle
 import subprocess
 import sys
 
@@ -152,6 +153,11 @@ def test_a_second_model_of_one_formula_compiles_nothing(compilations):
         fit = ml.fit(ml.Model.from_density("exp(-x / s) / s", {"s": POSITIVE}), data)
         assert fit.params["s"] == pytest.approx(np.mean(data))
     assert not compilations
+
+
+def test_a_model_survives_pickling():
+    model = pickle.loads(pickle.dumps(LECTURE["maria_binomial"]()))
+    assert_same_maximum(ml.fit(model, data_of("maria_binomial")), "maria_binomial")
 
 
 def test_sympy_is_not_imported_until_it_is_needed():

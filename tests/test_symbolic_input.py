@@ -89,6 +89,7 @@ def test_text_is_never_executed(tmp_path):
         (a * rv.Normal("z", 0, 1), [a], {}, "'RandomSymbol'"),
         (lambda x, a: a, [a], {}, "not a function. For a JAX function"),
         (s * x, ["S"], {}, "'S' is not in the formula.*Did you mean 's'"),
+        ("pi * x", ["pi"], {}, "pi is a constant: rename it"),
         (a * x, None, {}, "params must list"),
         (sp.Symbol("n", integer=True) * x, ["n"], {}, "must be continuous"),
         ("a * u * v", ["a"], {"support": ml.real()}, "which of 'u' and 'v' is random"),

@@ -32,7 +32,7 @@ class Report:
         for position, column in enumerate(self.columns):
             table.add_column(Text(column), justify="left" if position < self.labels else "right")
         for row in self.rows:
-            table.add_row(*(Text(_visible(cell)) for cell in row))
+            table.add_row(*(Text(visible(cell)) for cell in row))
         page = io.StringIO()
         Console(file=page, width=10_000, color_system=None, force_jupyter=False).print(table)
         body = "\n".join(line.rstrip() for line in page.getvalue().splitlines())
@@ -40,12 +40,12 @@ class Report:
 
     def html(self) -> str:
         def paragraphs(lines: Sequence[str]) -> str:
-            return "".join(f"<p>{html.escape(_visible(line))}</p>" for line in lines)
+            return "".join(f"<p>{html.escape(visible(line))}</p>" for line in lines)
 
         def table_row(cells: Sequence[str], tag: str) -> str:
             sides = ("left" if position < self.labels else "right" for position in range(len(cells)))
             tagged = (
-                f'<{tag} style="text-align:{side}">{html.escape(_visible(cell))}</{tag}>'
+                f'<{tag} style="text-align:{side}">{html.escape(visible(cell))}</{tag}>'
                 for cell, side in zip(cells, sides, strict=True)
             )
             return f"<tr>{''.join(tagged)}</tr>"
@@ -98,9 +98,9 @@ def percent(level: float) -> str:
 
 
 def _prose(lines: Sequence[str]) -> str:
-    return "\n".join(textwrap.fill(_visible(line), _PROSE_WIDTH, subsequent_indent="  ") for line in lines)
+    return "\n".join(textwrap.fill(visible(line), _PROSE_WIDTH, subsequent_indent="  ") for line in lines)
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     """Users' names may hold control characters, which a terminal would obey."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

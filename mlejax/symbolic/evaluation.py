@@ -6,6 +6,7 @@ first, and so stay scalars. Those that have only data are joined too, and so lea
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntFlag
 from functools import reduce
 from typing import Any
@@ -14,6 +15,8 @@ import jax.numpy as jnp
 import sympy
 from sympy import Basic, Expr, Mul, Symbol
 
+from mlejax.errors import ModelError
+from mlejax.modelling.model import Signature
 from mlejax.special.logs import gate, times_log
 from mlejax.symbolic.functions import IN_JAX, Logarithm, LogIntegral, LogSum, is_log
 from mlejax.symbolic.trees import variables
@@ -27,6 +30,23 @@ class Kind(IntFlag):
     PARAMS = 1
     DATA = 2
     MIXED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledFormula:
+    """A model's `logpdf`."""
+
+    stable_form: Expr
+    signature: Signature
+    params: frozenset[Symbol]
+    __name__ = "the formula"
+
+    def __call__(self, /, **values: Any) -> Any:
+        arrays = {Symbol(name): jnp.asarray(values[name], float) for name in self.signature.names}
+        terms = Evaluation(arrays, self.params)(self.stable_form)
+        # The data can cancel from a formula, and each row still counts.
+        rows = [array.shape[:1] for symbol, array in arrays.items() if symbol not in self.params]
+        return terms if jnp.ndim(terms) else jnp.broadcast_to(terms, max(rows, default=()))
 
 
 class Evaluation:
@@ -72,8 +92,8 @@ class Evaluation:
             isinstance(index, int) and index >= length
             for index, length in zip(indices, array.shape[1:], strict=True)
         ):
-            raise ValueError(
-                f"the formula has {node} in each row, but the column {label} has the shape {array.shape}."
+            raise ModelError(
+                f"The formula has {node} in each row, but the column {label} has the shape {array.shape}."
             )
         is_fixed = all(isinstance(index, int) for index in indices)
         return array[slice(None) if is_fixed else jnp.arange(len(array)), *indices]

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,12 +14,7 @@ from mlejax.errors import ModelError, listing
 from mlejax.special import logs
 from mlejax.special.asymptotic import log1p_over, log_bessel_i, log_half_erfc
 from mlejax.special.gamma import gamma_branch, gamma_sign, log_rising
-from mlejax.symbolic.trees import variables
-
-
-def _folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    return lambda *arguments: reduce(function, arguments)
-
+from mlejax.symbolic.trees import folded, variables
 
 IN_JAX: dict[type, Callable[..., Any]] = {
     **{
@@ -30,8 +25,8 @@ IN_JAX: dict[type, Callable[..., Any]] = {
     sympy.sign: jnp.sign,
     sympy.floor: jnp.floor,
     sympy.ceiling: jnp.ceil,
-    sympy.Min: _folded(jnp.minimum),
-    sympy.Max: _folded(jnp.maximum),
+    sympy.Min: folded(jnp.minimum),
+    sympy.Max: folded(jnp.maximum),
     sympy.erf: jax_special.erf,
     sympy.erfc: jax_special.erfc,
     sympy.polygamma: lambda order, z: (
@@ -43,8 +38,8 @@ IN_JAX: dict[type, Callable[..., Any]] = {
     sympy.Ge: operator.ge,
     sympy.Eq: operator.eq,
     sympy.Ne: operator.ne,
-    sympy.And: _folded(jnp.logical_and),
-    sympy.Or: _folded(jnp.logical_or),
+    sympy.And: folded(jnp.logical_and),
+    sympy.Or: folded(jnp.logical_or),
     sympy.Not: jnp.logical_not,
     sympy.ITE: jnp.where,
 }
@@ -81,7 +76,7 @@ def _function(name: str, in_jax: Callable[..., Any], kind: type = Logarithm) -> 
 
 
 Log1p = _function("Log1p", jnp.log1p)
-LogAddExp = _function("LogAddExp", _folded(logs.log_add_exp))
+LogAddExp = _function("LogAddExp", folded(logs.log_add_exp))
 LogAbsDiffExp = _function("LogAbsDiffExp", logs.log_abs_diff_exp)
 Softplus = _function("Softplus", lambda sign, z: logs.softplus(int(sign), z))
 LogAbsGamma = _function("LogAbsGamma", jax_special.gammaln)

@@ -1,73 +1,27 @@
 """A `Model` from a sympy expression, a random variable or text."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import jax.numpy as jnp
 import sympy
 from sympy import Expr, Symbol
 
 from mlejax.errors import ModelError, listing
-from mlejax.modelling.domains import Domain, Integers, Interval
+from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.frozen import FrozenMapping
 from mlejax.modelling.model import Model, Signature, altered
 from mlejax.symbolic import roles
 from mlejax.symbolic.bounds import Bounds
 from mlejax.symbolic.canonical import Canonical, for_one_row
 from mlejax.symbolic.deadline import within
-from mlejax.symbolic.evaluation import Evaluation
-from mlejax.symbolic.formula import Formula
+from mlejax.symbolic.evaluation import CompiledFormula
 from mlejax.symbolic.functions import refuse_unknown
-from mlejax.symbolic.logs import Expansion
 from mlejax.symbolic.random_variables import distribution_of, is_random
+from mlejax.symbolic.source import Source
 from mlejax.symbolic.stable import StableForm
 from mlejax.symbolic.text import parse
-from mlejax.symbolic.trees import replaced, variables
-
-if TYPE_CHECKING:
-    from mlejax.symbolic.derivation import Derivation
+from mlejax.symbolic.trees import variables
 
 MOST_SECONDS = 10  # for sympy's work on a text
-
-
-@dataclass(frozen=True)
-class Source:
-    """What a model keeps of its formula, for the day that its derivation is wanted."""
-
-    log_density: Expr  # canonical
-    symbols: Mapping[str, Symbol | sympy.IndexedBase]  # the user's
-    domains: Mapping[str, Domain | Integers]
-
-    def derivation(self, model: Model, seconds: float) -> "Derivation":
-        from mlejax.symbolic.derivation import Derivation
-
-        return Derivation(self.formula(model), seconds)
-
-    def normalised(self, response: str) -> "Source":
-        support, t = self.domains[response], sympy.Dummy("t")
-        assert isinstance(support, Interval | Integers)
-        kernel = sympy.exp(replaced(self.log_density, {Symbol(response): t}), evaluate=False)
-        ends = (int(end) if float(end).is_integer() else end for end in (support.lower, support.upper))
-        total = (sympy.Sum if isinstance(support, Integers) else sympy.Integral)(kernel, (t, *ends))
-        return replace(self, log_density=self.log_density - sympy.log(total, evaluate=False))
-
-    def formula(self, model: Model) -> Formula:
-        # sympy would work out a huge factorial exactly, in a step that no time limit can stop.
-        gammas = (g for g in self.log_density.atoms(sympy.gamma, sympy.loggamma) if not variables(g))
-        rounded = self.log_density.xreplace({g: g.evalf(30) for g in gammas if g.args[0] > 100})
-        expanded = Expansion(Bounds(self.domains))(rounded)
-        own = {
-            (Symbol(name) if symbol.is_Symbol else sympy.IndexedBase(Symbol(name))): symbol
-            for name, symbol in self.symbols.items()
-        }
-        return Formula(
-            expanded.xreplace(own),
-            {name: self.symbols[name] for name in model.params},
-            {name: self.symbols[name] for name in model.column_names},
-            model.response,
-            self.domains,
-        )
 
 
 def symbolic_model(formula: Any, is_log: bool, params: Any, response: Any, **options: Any) -> Model:
@@ -112,7 +66,7 @@ def _model(
     counts = roles.counts_in(formula)
     columns = roles.data_domains(log_density, {name: symbols[name] for name in data}, counts)
 
-    response = response or roles.evident_response(log_density, data, counts)
+    response = response or roles.evident_response(data, counts)
     if response is None and data and (support or options.get("sample") or options.get("quantile")):
         raise ModelError(f"Say which of {listing(map(repr, data), 12)} is random, with response=.")
     if response is not None and response not in data:
@@ -125,14 +79,21 @@ def _model(
         if support:
             columns.pop(response, None)
 
-    # A model with no arithmetic checks the domains, before the rewriting relies on them.
     names = (*sorted(data, key=lambda name: name != response), *domains)
-    model = Model(_compiled(log_density, names, ()), domains, response=response, support=support, **options)
+    signature, params = Signature(names, frozenset(), False), frozenset(map(Symbol, domains))
+    # This checks the domains, before the rewriting relies on them.
+    model = Model(
+        CompiledFormula(log_density, signature, params),
+        domains,
+        response=response,
+        support=support,
+        **options,
+    )
     known = {**columns, **domains, **({response: support} if response and support else {})}
-    stable = StableForm(Bounds(known), frozenset(map(Symbol, domains)))(log_density)
+    stable = StableForm(Bounds(known), params)(log_density)
     return altered(
         model,
-        logpdf=_compiled(stable, names, tuple(domains)),
+        logpdf=CompiledFormula(stable, signature, params),
         column_domains=FrozenMapping(columns),
         source=Source(log_density, symbols, known),
     )
@@ -143,15 +104,3 @@ def _implied_support(log_density: Expr, response: Any, domain: Interval | Intege
     gammas = log_density.atoms(sympy.gamma, sympy.loggamma)
     is_doubtful = isinstance(domain, Interval) and any(Symbol(response.name) in variables(g) for g in gammas)
     return domain if response.is_Symbol and not is_doubtful else None
-
-
-def _compiled(stable: Expr, names: tuple[str, ...], params: tuple[str, ...]) -> Callable[..., Any]:
-    def formula(**values: Any) -> Any:
-        arrays = {Symbol(name): jnp.asarray(values[name], float) for name in names}
-        terms = Evaluation(arrays, frozenset(map(Symbol, params)))(stable)
-        # The data can cancel from a formula, and each row still counts.
-        rows = [arrays[Symbol(name)].shape[:1] for name in names if name not in params]
-        return terms if jnp.ndim(terms) else jnp.broadcast_to(terms, max(rows, default=()))
-
-    formula.signature = Signature(names, frozenset(), False)  # type: ignore[attr-defined]
-    return formula

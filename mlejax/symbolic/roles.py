@@ -11,6 +11,7 @@ from sympy import Expr, Indexed, IndexedBase, Symbol
 
 from mlejax.errors import ModelError, listing, suggestion
 from mlejax.modelling.domains import Covariance, Domain, Integers, Interval, integers, real
+from mlejax.symbolic.text import CONSTANTS
 from mlejax.symbolic.trees import replaced, variables
 
 
@@ -51,6 +52,8 @@ def param_domains(formula: Expr, given: Mapping[str, Any], symbols: Mapping[str,
             raise ModelError(
                 f"The parameter {name!r} is not in the formula, whose symbols are "
                 f"{listing(map(repr, symbols), 12) or 'none'}.{suggestion(name, symbols)}"
+                + f" In text, {name} is a constant: rename it, or write `{name}`."
+                * (name in CONSTANTS)
             )
         entries = [entry.indices for entry in formula.atoms(Indexed) if entry.base.name == name]
         if domain is None or isinstance(domain, Symbol | IndexedBase):
@@ -119,17 +122,17 @@ def data_domains(
     domains = {}
     for name, symbol in symbols.items():
         domain = assumed_domain(symbol)
-        if not isinstance(domain, Integers):
-            if name in counts or Symbol(name) in indices:
-                domain = integers()
-            elif any(Symbol(name) in variables(index) for index in indices):
-                domain = integers(None)
+        whole = domain if isinstance(domain, Integers) else integers(None)
+        if name in counts or Symbol(name) in indices:
+            domain = replace(whole, lower=max(whole.lower, 0.0))
+        elif any(Symbol(name) in variables(index) for index in indices):
+            domain = whole
         if domain is not None:
             domains[name] = domain
     return domains
 
 
-def evident_response(formula: Expr, data: list[str], counts: set[str]) -> str | None:
+def evident_response(data: list[str], counts: set[str]) -> str | None:
     """The only data symbol, or the only count, or the one that has a response's usual name."""
     for candidates in (set(data), counts & set(data), {"y"} & set(data), {"x"} & set(data)):
         if len(candidates) == 1:

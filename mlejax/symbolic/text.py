@@ -23,7 +23,7 @@ _LARGEST_EXACT = 10_000  # larger numbers become floats, so that no step of symp
 
 _NAME = re.compile(r"`[^`]+`|(?<![\w.])[^\W\d]\w*")
 _KEYWORDS = frozenset(["and", "or", "not", "if", "else", "True", "False"])
-_CONSTANTS = {"pi": sympy.pi, "π": sympy.pi, "oo": sympy.oo, "inf": sympy.oo}
+CONSTANTS = {"pi": sympy.pi, "π": sympy.pi, "oo": sympy.oo, "inf": sympy.oo}
 _SPELLINGS = str.maketrans({"^": "**", "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*", "·": "*"})
 _COMPARISONS = {
     ast.Lt: sympy.Lt,
@@ -146,7 +146,7 @@ class _Reader:
             case ast.Constant(value=float() as real):
                 return sympy.Float(real)
             case ast.Name(id=key) if key in self.names:
-                return _CONSTANTS.get(self.names[key]) or sympy.Symbol(self.names[key].strip("`"))
+                return CONSTANTS.get(self.names[key]) or sympy.Symbol(self.names[key].strip("`"))
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign):
                 return -number(node.operand) if isinstance(sign, ast.USub) else number(node.operand)
             case ast.BinOp(op=ast.Add() | ast.Sub()):

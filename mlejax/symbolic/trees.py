@@ -1,7 +1,8 @@
 """Walking and rebuilding sympy's expression trees."""
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, reduce
+from typing import Any
 
 import sympy
 from sympy import Basic, Expr, Symbol
@@ -27,6 +28,11 @@ def rebuilt(node: Basic, args: Sequence[Basic]) -> Basic:
         return Basic.__new__(type(node), *args)
     is_function = isinstance(node, Application) and isinstance(node, Expr)
     return node.func(*args, evaluate=False) if is_function else node.func(*args)
+
+
+def folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """A function of two arguments, for a node that has any number."""
+    return lambda *arguments: reduce(function, arguments)
 
 
 def replaced(node: Basic, values: Mapping[Basic, Basic]) -> Basic:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import sympy
 from scipy import special
+
+from mlejax.symbolic.trees import folded
 
 Values = Mapping[sympy.Symbol, Any]
 
@@ -15,21 +16,17 @@ _STEP = 1 / 64
 _TERMS = 3000  # of a sum that are added one by one
 
 
-def _folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    return lambda *arguments: reduce(function, arguments)
-
-
 def _beta_share(a: Any, b: Any, lower: Any, upper: Any) -> Any:
     return special.betainc(a, b, upper) - special.betainc(a, b, lower)
 
 
 _FUNCTIONS: dict[type, Callable[..., Any]] = {
-    sympy.Add: _folded(np.add),
-    sympy.Mul: _folded(np.multiply),
-    sympy.Min: _folded(np.minimum),
-    sympy.Max: _folded(np.maximum),
-    sympy.And: _folded(np.logical_and),
-    sympy.Or: _folded(np.logical_or),
+    sympy.Add: folded(np.add),
+    sympy.Mul: folded(np.multiply),
+    sympy.Min: folded(np.minimum),
+    sympy.Max: folded(np.maximum),
+    sympy.And: folded(np.logical_and),
+    sympy.Or: folded(np.logical_or),
     sympy.Not: np.logical_not,
     sympy.ITE: np.where,
     sympy.Eq: np.equal,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import sympy
 
-from mlejax.display.report import Report
+from mlejax.display.report import visible
 from mlejax.symbolic.derivation import printing
 from mlejax.symbolic.derivation.tidying import size
 
@@ -47,8 +47,7 @@ def text(sections: Sequence[Section]) -> str:
             for label, (_, value) in zip(labels, entries, strict=True)
         ]
         lines += [line for note in notes for line in textwrap.wrap(note, _WIDTH)]
-        rows = [[section.title], *([f"  {line}"] for line in lines)]
-        blocks.append(Report((), [""], rows).text().strip("\n"))  # which makes control characters visible
+        blocks.append("\n".join([visible(section.title), *(f"  {visible(line)}" for line in lines)]))
     return "\n\n".join(blocks)
 
 
