@@ -20,6 +20,7 @@ from mlejax.variates.survey import Densities
 from mlejax.variates.table import NotNormalisedError, normalised_cells
 
 _MOST_CHECKED = 32  # rows
+_LIKELIEST = 16  # responses
 _LIMITS = "See docs/normalising.md for the kernels that can be integrated."
 
 
@@ -40,6 +41,8 @@ def check_constant(model: Model, data: Data, fitter: Fitter, estimate: np.ndarra
     # The rows are spread over the range of the constants, and include both its ends.
     spread = np.unique(np.linspace(0, len(examples) - 1, _MOST_CHECKED).round().astype(int))
     checked = examples[np.argsort(constants[examples])[spread]]
+    if classes[np.argmax(terms)] not in classes[checked]:
+        checked = np.append(checked, np.argmax(terms))
     kernels = rows.densities(classes)
     densities = replace(
         kernels,
@@ -48,7 +51,9 @@ def check_constant(model: Model, data: Data, fitter: Fitter, estimate: np.ndarra
         ),
     )
     try:
-        landmarks = np.column_stack([rows.landmarks(checked), response[checked]])
+        # A narrow peak that was missed has drawn the fit to the data that lie on it.
+        likeliest = np.tile(response[np.argsort(-terms)[:_LIKELIEST]], (len(checked), 1))
+        landmarks = np.column_stack([rows.landmarks(checked), response[checked], likeliest])
         normalised_cells(_short_of_far_tails(densities, len(checked), response), landmarks)
     except TooManyCellsError:
         outcome = "is too rough for its integral to be checked"
@@ -60,8 +65,8 @@ def check_constant(model: Model, data: Data, fitter: Fitter, estimate: np.ndarra
         return
     raise ModelError(
         f"The normalising constant cannot be trusted at the estimate ({_point(model, params)}). By a second "
-        f"method, the density {outcome}. The kernel may have a narrow peak that was missed, or rise again far "
-        f"out in a tail, which a narrower support would cure. {_LIMITS}"
+        f"method, the density {outcome}. The kernel may have a narrow peak that was missed, or rise again "
+        f"far out in a tail, which a narrower support would cure. {_LIMITS}"
     )
 
 
@@ -84,8 +89,8 @@ def explain_bad_constant(model: Model, data: Data, fitter: Fitter, start: np.nda
     if (end := _divergent_end(rows)) is not None:
         return ModelError(
             f"{subject} is infinite {point}. The kernel does not fall away fast enough towards "
-            f"{model.response} = {end:g}. Check its signs and the support. If only some parameter values give "
-            f"a finite {word}, confine the parameters to those by their domains, or give start=."
+            f"{model.response} = {end:g}. Check its signs and the support. If only some parameter values "
+            f"give a finite {word}, confine the parameters to those by their domains, or give start=."
         )
     return ModelError(
         f"{subject} cannot be found accurately {point}. It may be infinite, or the kernel too rough, or its "
@@ -129,7 +134,7 @@ def _short_of_far_tails(densities: Densities, count: int, response: np.ndarray) 
 
 
 def _divergent_end(rows: RowDensities) -> float | None:
-    """An end of the support towards which some row's mass, in each doubling of the distance, does not fall."""
+    """An end of the support towards which some row's mass in each doubling of distance does not fall."""
     support, exponents = rows.support, np.append(np.arange(0, 40, 2), np.arange(40, 321, 20))
     is_discrete = rows.densities(np.zeros(rows.rows, int)).discrete
     for end, outwards in ((support.upper, 1), (support.lower, -1)):

@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 
 from mlejax.variates import tails
+from mlejax.variates.crossing import cross
 from mlejax.variates.panels import DEGREE, GRID, NODES, ceilings, interpolate, power_of_two, rule
 from mlejax.variates.scouting import NEGLIGIBLE, Outlook
-from mlejax.variates.seams import find_seams, first_seam, swept
+from mlejax.variates.seams import find_seams, first_seam
 from mlejax.variates.tallies import Expansion, Tallies, Total
 
 _TOLERANCE = 1e-9  # on a panel's gauge of its error, which for a smooth kernel is a thousandfold too high
@@ -35,9 +36,10 @@ class _State(NamedTuple):
 class _Panel(NamedTuple):
     width: jax.Array
     stop: jax.Array
-    resume: jax.Array  # the start of the next, which is just past the stop at a seam
+    resume: jax.Array  # the start of the next, which is a sliver past the stop at a seam
     end: jax.Array  # of the support, ahead
     narrowest: jax.Array
+    bracket: jax.Array | None = None  # the floats either side of that seam
 
 
 def march(tallies: Tallies, outlook: Outlook, total: Total, is_wanted: jax.Array) -> tuple[Total, jax.Array]:
@@ -65,6 +67,8 @@ class _Route:
         self.first_step = power_of_two(jnp.maximum(2 * width, DEGREE * self.discrete))
         unit = 1.0 if self.discrete else power_of_two(width) / 16
         origin = jnp.round(peak / unit) * unit  # few digits, so that nodes are exact
+        if self.seams:  # which are apt to lie at the peak, and at round numbers
+            origin += unit * jnp.where(origin + unit < integrand.upper, 37 / 128, -37 / 128)
         self.origin = jnp.where((integrand.lower <= origin) & (origin <= integrand.upper), origin, peak)
 
     def advance(self, state: _State) -> _State:
@@ -77,7 +81,10 @@ class _Route:
         # The narrowest panel is kept whatever its error, which is counted against the whole.
         is_kept = (is_accurate | (panel.width <= panel.narrowest)) & (way != 0)
 
-        total = self._cross(panel, kernel, total)
+        if panel.bracket is not None:
+            edges = jnp.stack([panel.stop, panel.resume])
+            crossed = cross(self.tallies, self.seams, panel.bracket, edges, self.outlook.width, total)
+            total = crossed.where(panel.stop != panel.resume, total)
         past_end = way * (panel.resume - panel.end)
         has_arrived = past_end > 0 if self.discrete else past_end >= 0
         whole, has_tail = self._finish(panel, way, x, kernel, total, _TAIL_TOLERANCE * patience**4)
@@ -112,12 +119,21 @@ class _Route:
         is_wary = state.is_wary & (room > 4 * narrowest)
         width = jnp.minimum(state.step, jnp.where(is_wary, power_of_two(0.55 * room), room))
         stop = resume = jnp.where(width == room, end, position + way * width)
-        if self.seams:
-            x = position + way * width * NODES[:, None]
-            has_seam, near, far = first_seam(self.integrand, self.seams, x, grain, way != 0)
-            stop, resume = jnp.where(has_seam, near, stop), jnp.where(has_seam, far, resume)
-            width = jnp.where(has_seam, jnp.maximum(way * (stop - position), 0), width)
-        return _Panel(width, stop, resume, end, narrowest)
+        if not self.seams:
+            return _Panel(width, stop, resume, end, narrowest)
+
+        x = position + way * width * NODES[:, None]
+        has_seam, bracket = first_seam(self.integrand, self.seams, x, grain, way != 0)
+        lower, upper, seam = self.integrand.lower, self.integrand.upper, bracket[0]
+        scale = jnp.minimum(self.outlook.width, jnp.minimum(seam - lower, upper - seam))
+        unit = power_of_two(
+            jnp.maximum(scale * 2.0**-36, jnp.maximum(2 * narrowest, jnp.abs(seam) * 2.0**-44))
+        )
+        near, far = (jnp.clip((jnp.round(seam / unit) + way * k) * unit, lower, upper) for k in (-3, 3))
+        near = jnp.where(way * (near - position) > 0, near, way * jnp.minimum(way * position, way * seam))
+        stop, resume = jnp.where(has_seam, near, stop), jnp.where(has_seam, far, resume)
+        width = jnp.where(has_seam, jnp.maximum(way * (stop - position), 0), width)
+        return _Panel(width, stop, resume, end, narrowest, bracket)
 
     def _add(self, state: _State, panel: _Panel) -> tuple[jax.Array, Expansion, Total, jax.Array]:
         """The panel's nodes, the log-kernel at them, the total with the panel, and its relative error."""
@@ -125,7 +141,7 @@ class _Route:
         nodes, weights, *gauges, barycentric = rule(width, self.discrete)
         x = jnp.where(nodes == 1, panel.stop, state.position + state.way * width * nodes)
         kernel = tallies.at(x)
-        # A pole at a panel's edge counts for nothing. That shows as an error, and narrower panels fence it in.
+        # A pole at a panel's edge counts for nothing. That shows as an error, so narrower ones fence it in.
         is_edge = ((nodes == 0) | (nodes == 1)) & (not self.discrete)
         kernel = kernel._replace(value=jnp.where(is_edge & (kernel.value == jnp.inf), -jnp.inf, kernel.value))
         total = state.total.at_least(kernel.value.max(axis=0) + jnp.log(width / DEGREE))
@@ -145,15 +161,6 @@ class _Route:
         known = jnp.exp(outlook.log_mass - total.level)
         scale = (sums * jnp.clip(jnp.nan_to_num(known / sums[0]), 1, 1e13)).at[0].max(known)
         return x, kernel, Total(total.level, sums, total.errors + errors), tallies.relative(errors, scale)
-
-    def _cross(self, panel: _Panel, kernel: Expansion, total: Total) -> Total:
-        """Adds the sliver around a seam, and what the seam's movement sweeps."""
-        if not self.seams:
-            return total
-        last = self.tallies.terms(Expansion(*(part[..., -1, :] for part in kernel)), total.level)
-        sums = jnp.abs(panel.resume - panel.stop) * jnp.where(jnp.isfinite(last), last, 0.0)
-        sums += swept(self.tallies, self.seams, panel.stop, panel.resume, total.level)
-        return total._replace(sums=total.sums + jnp.where(panel.stop != panel.resume, sums, 0.0))
 
     def _finish(
         self,

@@ -68,8 +68,8 @@ def _integrate(active: tuple[int, ...], integrand: Integrand) -> Expansion:
     return tallies.log_integral(jnp.where(is_good, total.sums, jnp.nan), total.level)
 
 
-# Reverse mode cannot pass through the loops. So they find the partial derivatives themselves, and JAX is given
-# rules that only multiply by those.
+# Reverse mode cannot pass through the loops. So they find the partial derivatives themselves, and JAX is
+# given rules that only multiply by those.
 
 
 @jax.custom_jvp

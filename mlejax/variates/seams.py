@@ -1,11 +1,6 @@
-"""Seams: the values of x at which a log-kernel changes formula, as at a kink or a wall.
-
-A panel ends at each. Where a seam moves with a parameter, as that of |x - m| does, differentiating under
-the integral misses the mass that it sweeps from one formula to the other. That is added here.
-"""
+"""Seams: the values of x at which a log-kernel changes formula, as at a kink or a wall."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -16,8 +11,8 @@ from mlejax.errors import ModelError
 from mlejax.tracing.graph import Step
 from mlejax.tracing.jaxprs import inner_primitives, jax_function, own_function
 from mlejax.variates.integrand import Integrand
-from mlejax.variates.tallies import Tallies, expand
 
+_MOST_HALVINGS = 128
 # For each kind of step, a function of its operands that changes sign at its seams.
 _MARGINS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["lt", "le", "gt", "ge", "max", "min"], jnp.subtract),
@@ -80,7 +75,7 @@ def _felt_steps(integrand: Integrand) -> list[Step]:
     return steps[::-1]
 
 
-def _margins(integrand: Integrand, seams: list[Step], x: jax.Array) -> jax.Array:
+def margins_at(integrand: Integrand, seams: list[Step], x: jax.Array) -> jax.Array:
     """A matrix of margins by rows."""
 
     def at(x: jax.Array) -> tuple[list[jax.Array], list[jax.Array]]:
@@ -97,71 +92,26 @@ def _margins(integrand: Integrand, seams: list[Step], x: jax.Array) -> jax.Array
 
 def first_seam(
     integrand: Integrand, seams: list[Step], x: jax.Array, grain: jax.Array, wanted: jax.Array
-) -> tuple[jax.Array, jax.Array, jax.Array]:
+) -> tuple[jax.Array, jax.Array]:
     """Whether a seam lies among each row's nodes, and the points a grain or two either side of the first."""
     x = jnp.clip(x, integrand.lower + grain, integrand.upper - grain)
-    sides = jax.vmap(lambda x: _margins(integrand, seams, x) < 0)(x)
+    sides = jax.vmap(lambda x: margins_at(integrand, seams, x) < 0)(x)
     is_beyond = (sides != sides[0]).any(axis=1)
     has_seam, index = is_beyond.any(axis=0) & wanted, jnp.argmax(is_beyond, axis=0)[None]
 
-    def is_wide(near: jax.Array, far: jax.Array) -> jax.Array:
-        return has_seam & (jnp.abs(far - near) > jnp.maximum(grain, jnp.abs(far) * 2.0**-51))
+    def is_wide(state: tuple[int, jax.Array, jax.Array]) -> jax.Array:
+        count, near, far = state
+        finest = jnp.maximum(grain, jnp.abs(far) * 2.0**-51)
+        return (has_seam & (jnp.abs(far - near) > finest)).any() & (count < _MOST_HALVINGS)
 
-    def halve(bracket: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        near, far = bracket
+    def halve(state: tuple[int, jax.Array, jax.Array]) -> tuple[int, jax.Array, jax.Array]:
+        count, near, far = state
         middle = near + (far - near) / 2
-        is_beyond = ((_margins(integrand, seams, middle) < 0) != sides[0]).any(axis=0)
-        return jnp.where(is_beyond, near, middle), jnp.where(is_beyond, middle, far)
+        is_beyond = ((margins_at(integrand, seams, middle) < 0) != sides[0]).any(axis=0)
+        return count + 1, jnp.where(is_beyond, near, middle), jnp.where(is_beyond, middle, far)
 
-    bracket = tuple(jnp.take_along_axis(x, index + shift, axis=0, mode="clip")[0] for shift in (-1, 0))
-    near, far = jax.lax.while_loop(lambda bracket: is_wide(*bracket).any(), halve, bracket)
+    near, far = (jnp.take_along_axis(x, index + shift, axis=0, mode="clip")[0] for shift in (-1, 0))
+    _, near, far = jax.lax.while_loop(is_wide, halve, (0, near, far))
     # On the seam itself, derivatives may not be numbers.
     margin = jnp.sign(x[-1] - x[0]) * jnp.maximum(grain, jnp.abs(far) * 2.0**-52)
-    return has_seam, near - margin, far + margin
-
-
-def swept(
-    tallies: Tallies, seams: list[Step], near: jax.Array, far: jax.Array, level: jax.Array
-) -> jax.Array:
-    """What the movement of a seam between these points adds to the sums. It adds no mass."""
-    integrand, active = tallies.integrand, tallies.active
-    moving = integrand.graph.downstream(integrand.slots[partner] for partner in active)
-    if all(moving.isdisjoint(step.inputs) for step in seams):
-        return tallies.nothing(level).sums
-
-    def margins(shifts: jax.Array, x: jax.Array) -> jax.Array:
-        return jax.vmap(partial(_margins, integrand.shifted(active, shifts), seams))(x)
-
-    sides, still = jnp.stack([near, far]), jnp.zeros(tallies.channels)
-    here, slopes = jax.jvp(partial(margins, still), (sides,), (jnp.ones_like(sides),))
-    has_changed = (here[0] < 0) != (here[1] < 0)
-    # A margin that jumps past 0 only follows from an earlier one.
-    is_zero = has_changed & (jnp.abs(here) <= 64 * jnp.abs(slopes * (far - near))).all(axis=0)
-    is_cause = has_changed & (jnp.cumsum(has_changed, axis=0) == 1)
-    slope = jnp.where(is_cause, slopes[0], 0.0).sum(axis=0)
-
-    def mass(shifts: jax.Array) -> jax.Array:
-        move = jnp.zeros_like(near)
-        for _ in range(2):  # each step of the chord method makes one more derivative of the move exact
-            (moved,) = margins(shifts, (near + move)[None])
-            change = jnp.where(is_cause, moved - jax.lax.stop_gradient(moved), 0.0).sum(axis=0)
-            move -= change / jnp.where(slope == 0, 1.0, slope)
-        heights = integrand.shifted(active, shifts).height(sides + move / 2) - shifts @ tallies.centre
-        before, after = jnp.where(heights > level - 700, jnp.exp(heights - level), 0.0)
-        return jnp.where(before + after > 0, jnp.sign(far - near) * move * (before - after), 0.0)
-
-    value, gradient, bends = expand(mass, tallies.channels)
-    if here.shape[1] > 1:
-        pushes = jax.vmap(lambda way: jax.jvp(lambda u: margins(u, sides), (still,), (way,))[1])
-        bends = jnp.where(_part_ways(pushes(np.eye(tallies.channels)) / slopes, is_zero), jnp.nan, bends)
-    return jnp.concatenate([jnp.zeros_like(value)[None], gradient, bends, jnp.zeros_like(gradient)])
-
-
-def _part_ways(speeds: jax.Array, is_here: jax.Array) -> jax.Array:
-    """Whether two seams meet here but move apart, as in |x - a| + |x - b| at a = b. The sweep is for one.
-
-    `speeds` has axes for the channels, the two sides, the margins and the rows.
-    """
-    near, far = jnp.where(is_here, speeds, jnp.nan).swapaxes(0, 1)
-    spread = jnp.nanmax(near, axis=1) - jnp.nanmin(near, axis=1)
-    return (spread > jnp.nanmax(1e-6 * jnp.abs(near) + 4 * jnp.abs(near - far), axis=1)).any(axis=0)
+    return has_seam, jnp.stack([near - margin, far + margin])
