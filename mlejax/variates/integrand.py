@@ -104,7 +104,8 @@ class Integrand:
     def landmarks(self) -> jax.Array:
         """The numbers that x is compared with, such as a mean, along the first axis."""
         known = {**self.graph.literals, **dict(zip(self.slots, self.partners, strict=True))}
-        copies, found = set(self.graph.arguments), {}
+        copies = set(self.graph.arguments)
+        found: dict[int, jax.Array] = {}
         for step in self.steps:
             if step.name in _MOVES and step.inputs[0] in copies:
                 copies.update(step.outputs)

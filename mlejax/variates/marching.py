@@ -118,22 +118,34 @@ class _Route:
 
         is_wary = state.is_wary & (room > 4 * narrowest)
         width = jnp.minimum(state.step, jnp.where(is_wary, power_of_two(0.55 * room), room))
-        stop = resume = jnp.where(width == room, end, position + way * width)
-        if not self.seams:
-            return _Panel(width, stop, resume, end, narrowest)
+        stop = jnp.where(width == room, end, position + way * width)
+        panel = _Panel(width, stop, stop, end, narrowest)
+        return self._short_of_a_seam(panel, position, way, grain) if self.seams else panel
 
-        x = position + way * width * NODES[:, None]
+    def _short_of_a_seam(
+        self, panel: _Panel, position: jax.Array, way: jax.Array, grain: jax.Array
+    ) -> _Panel:
+        """The sliver around a seam has round edges, so that the nodes beside it are exact."""
+        lower, upper = self.integrand.lower, self.integrand.upper
+
+        def unit_at(x: jax.Array) -> jax.Array:
+            scale = jnp.minimum(self.outlook.width, jnp.minimum(x - lower, upper - x))
+            floats = jnp.maximum(2 * panel.narrowest, jnp.abs(x) * 2.0**-44)
+            return power_of_two(jnp.maximum(scale * 2.0**-36, floats))
+
+        # The look goes a little further than the panel, which must not stop inside a sliver.
+        x = position + way * (panel.width + 4 * unit_at(panel.stop)) * NODES[:, None]
         has_seam, bracket = first_seam(self.integrand, self.seams, x, grain, way != 0)
-        lower, upper, seam = self.integrand.lower, self.integrand.upper, bracket[0]
-        scale = jnp.minimum(self.outlook.width, jnp.minimum(seam - lower, upper - seam))
-        unit = power_of_two(
-            jnp.maximum(scale * 2.0**-36, jnp.maximum(2 * narrowest, jnp.abs(seam) * 2.0**-44))
-        )
+        seam, unit = bracket[0], unit_at(bracket[0])
         near, far = (jnp.clip((jnp.round(seam / unit) + way * k) * unit, lower, upper) for k in (-3, 3))
         near = jnp.where(way * (near - position) > 0, near, way * jnp.minimum(way * position, way * seam))
-        stop, resume = jnp.where(has_seam, near, stop), jnp.where(has_seam, far, resume)
-        width = jnp.where(has_seam, jnp.maximum(way * (stop - position), 0), width)
-        return _Panel(width, stop, resume, end, narrowest, bracket)
+        has_seam &= way * (near - panel.stop) <= 0
+        return panel._replace(
+            width=jnp.where(has_seam, jnp.maximum(way * (near - position), 0), panel.width),
+            stop=jnp.where(has_seam, near, panel.stop),
+            resume=jnp.where(has_seam, far, panel.stop),
+            bracket=bracket,
+        )
 
     def _add(self, state: _State, panel: _Panel) -> tuple[jax.Array, Expansion, Total, jax.Array]:
         """The panel's nodes, the log-kernel at them, the total with the panel, and its relative error."""

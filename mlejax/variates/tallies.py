@@ -105,7 +105,8 @@ class Tallies:
     def relative(self, errors: jax.Array, sums: jax.Array) -> jax.Array:
         """The worst of the errors in some sums, each beside its natural size."""
         mass, count = sums[:1], 1 + self.channels + self.pairs
-        roots = jnp.sqrt(jnp.abs(sums[count:]) + mass * (1e-5 * self.centre) ** 2)
+        # A score that is constant varies only by rounding, and is judged beside its own size.
+        roots = jnp.sqrt(jnp.abs(sums[count:]) + mass * (3e-3 * self.centre) ** 2)
         sizes = jnp.concatenate([mass, roots * jnp.sqrt(mass), products(roots, roots)]) + jnp.abs(
             sums[:count]
         )
