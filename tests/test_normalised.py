@@ -106,6 +106,17 @@ def test_far_modes_narrow_spikes_and_heavy_tails_are_all_found():
         assert_matches(found, lambda m, s: mp.log(mp.pi + s * mp.sqrt(2 * mp.pi)), (m, s), (s, s), 1e-9)
 
 
+def test_a_second_mode_is_found_wherever_it_falls_on_the_ladder():
+    def kernel(x, m, s):
+        return jnp.logaddexp(-(((x - m) / s) ** 2) / 2, -(((x - m) / s - 40) ** 2) / 2)
+
+    found = jax.jit(lambda m, s: log_integral(lambda x: kernel(x, m, s), -INF, INF, False))
+    random = np.random.default_rng(9)
+    s = np.exp(random.uniform(-20, 20, 200))
+    m = s * random.choice([-1, 1], 200) * np.exp(random.uniform(-5, 12, 200))
+    assert_allclose(found(m, s), np.log(2 * s * np.sqrt(2 * np.pi)), rtol=0, atol=1e-10)
+
+
 def com_poisson(y, X, beta, nu):
     return y * (X @ beta) - nu * gammaln(y + 1)
 

@@ -39,7 +39,7 @@ class Outlook(NamedTuple):
 
 @cache
 def _ladder(lower: float, upper: float, discrete: bool) -> np.ndarray:
-    exponents = [np.arange(-320, 321, 20), np.arange(-40, 40, 2), np.arange(-6, 20)]
+    exponents = [np.arange(-320, 321, 20), np.arange(-40, 40)]
     steps = np.append(0, 2.0 ** np.concatenate(exponents))
     if discrete:  # some rungs are odd, in case the even numbers have no mass
         steps = np.concatenate([steps, np.arange(8), [11, 21, 27, 39, 47, 55, 79, 95, 111, 191, 383, 767]])
@@ -83,7 +83,9 @@ def scout(integrand: Integrand) -> Outlook:
         right = jnp.where(is_lost, jnp.minimum(mark + reach, upper), right)
         top = jnp.where(is_lost, landmark_heights.max(axis=0), top)
 
-    bounds = ceilings(jnp.asarray(rungs), heights) + log_gaps
+    bounds = jnp.where(
+        _has_a_bulge(rungs, heights), jnp.inf, ceilings(jnp.asarray(rungs), heights) + log_gaps
+    )
 
     def extent(log_mass: jax.Array) -> tuple[jax.Array, jax.Array]:
         matters = bounds > log_mass - NEGLIGIBLE
@@ -114,6 +116,15 @@ def scout(integrand: Integrand) -> Outlook:
 def _finite(heights: jax.Array) -> jax.Array:
     """A pole, or an overflow far out in a tail, says nothing of the mass nearby."""
     return jnp.where(heights < jnp.inf, heights, -jnp.inf)
+
+
+def _has_a_bulge(rungs: np.ndarray, heights: jax.Array) -> jax.Array:
+    """For each gap, whether the log-kernel turns from convex to concave beside it, as towards another peak."""
+    slope = jnp.diff(heights, axis=0) / np.diff(rungs, axis=0)
+    least = 0.05 * (jnp.abs(slope[1:]) + jnp.abs(slope[:-1])) + 1 / np.diff(rungs, axis=0)[1:]
+    is_convex, is_concave = slope[1:] - slope[:-1] > least, slope[:-1] - slope[1:] > least
+    turns = (is_convex[:-1] & is_concave[1:]) | (is_concave[:-1] & is_convex[1:])
+    return jnp.pad(turns, ((2, 0), (0, 0))) | jnp.pad(turns, ((0, 2), (0, 0)))
 
 
 def _without_far_tails(integrand: Integrand, ladder: np.ndarray, heights: jax.Array) -> jax.Array:
@@ -151,12 +162,12 @@ def _close_in(
         heights = _finite(integrand.height(x))
         best = jnp.take_along_axis(x, jnp.argmax(heights, axis=0)[None], axis=0)[0]
         peak, top = jnp.where(heights.max(axis=0) > top, best, peak), jnp.maximum(heights.max(axis=0), top)
-        level = (heights > top - 1).sum(axis=0)
+        level = (heights > top - 1).sum(axis=0)  # two level points may only straddle a narrow peak
         finest = jnp.maximum(jnp.abs(peak) * 2.0**-52, float(integrand.discrete))
         width = jnp.maximum(step * jnp.maximum(level - 1, 1), finest)
         new = jnp.maximum(peak - step, left), peak, jnp.minimum(peak + step, right), top, width
         kept = (jnp.where(is_open, *pair) for pair in zip(new, old, strict=True))
-        return count + 1, is_open & (level < 2) & (step > finest), *kept
+        return count + 1, is_open & (level < 3) & (step > finest), *kept
 
     state = (0, wanted, left, peak, right, top, jnp.ones_like(top))
     *_, peak, _, top, width = jax.lax.while_loop(lambda s: s[1].any() & (s[0] < _MOST_ZOOMS), narrow, state)

@@ -17,7 +17,10 @@ def horizon(outlook: Outlook, origin: jax.Array, end: jax.Array, way: jax.Array)
     """How far to go before the rest is negligible, or may be taken for a power law that nothing cuts off."""
     closest = jnp.maximum(jnp.abs(origin - end) / FAR, jnp.abs(end) * 2.0**-38)
     limit = jnp.where(jnp.isinf(end), jnp.maximum(FAR, 2.0**10 * jnp.abs(origin)), way * end - closest)
-    return way * jnp.minimum(jnp.where(way > 0, outlook.last, -outlook.first), limit)
+    # Between nearby rungs, a second peak can hide behind the one at the origin.
+    nearby = jnp.minimum(8 * jnp.abs(origin), 15 / 16 * jnp.abs(end - origin))
+    reach = jnp.maximum(2 * (jnp.where(way > 0, outlook.last, -outlook.first) - way * origin), nearby)
+    return way * jnp.minimum(way * origin + reach, limit)
 
 
 def beyond(
