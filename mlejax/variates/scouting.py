@@ -119,7 +119,7 @@ def _finite(heights: jax.Array) -> jax.Array:
 
 
 def _has_a_bulge(rungs: np.ndarray, heights: jax.Array) -> jax.Array:
-    """For each gap, whether the log-kernel turns from convex to concave beside it, as towards another peak."""
+    """For each gap, whether the log-kernel turns between convex and concave there, as between two peaks."""
     slope = jnp.diff(heights, axis=0) / np.diff(rungs, axis=0)
     least = 0.05 * (jnp.abs(slope[1:]) + jnp.abs(slope[:-1])) + 1 / np.diff(rungs, axis=0)[1:]
     is_convex, is_concave = slope[1:] - slope[:-1] > least, slope[:-1] - slope[1:] > least
