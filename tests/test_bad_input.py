@@ -279,7 +279,11 @@ with pytest.raises(ml.ModelError, match="float32.*Import mlejax before"):
     ("logpdf", "codes", "message"),
     [
         (lambda x, g, mu: normal(x, mu[g], 1.0), [1, 1, 2, 2, 3, 3], "entry 3 of an axis of length 3"),
-        (lambda x, g, mu: normal(x, mu[g], 1.0), [0, 0, 1, 1, 2, -9], "entry -9 of an axis of length 3"),
+        (
+            lambda x, g, mu: normal(x, mu[g], 1.0),
+            [0, 0, 1, 1, 2, -9],
+            "an entry before the first of an axis of length 3",
+        ),
         (
             lambda x, g, mu: normal(x, mu[0] + mu[3] * g, 1.0),
             [0, 0, 1, 1, 2, 2],

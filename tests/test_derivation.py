@@ -341,3 +341,24 @@ def test_names_stay_text(name):
     unescaped = re.sub(r"\\.|^& ", "", latex, flags=re.MULTILINE)
     assert not re.search(r"[%$#&<>~\x1b]", unescaped)
     assert unescaped.count("{") == unescaped.count("}")
+
+
+@pytest.mark.parametrize(
+    ("density", "support"),
+    [
+        ("exp(-abs(x - m)) / (2 - exp(m - 100) - exp(-100 - m))", ml.interval(-100, 100)),
+        ("exp(-(x - m)^2 / 2) / sqrt(2 * pi) if x < 100 else 1 - Phi(100 - m)", ml.interval(-np.inf, 100)),
+    ],
+)
+def test_a_distant_limit_is_not_overlooked(density, support):
+    """Far from the limit, a wrong information would be right to rounding."""
+    domain = support if "abs" in density else ml.real()
+    information = ml.Model.from_density(density, {"m": domain}, support=support).derivation(1).information
+    assert information is None
+
+
+def test_an_index_that_was_declared_positive_keeps_its_first_entry():
+    y, g = sympy.symbols("y g", positive=True)
+    means = sympy.IndexedBase("means")
+    score = ml.Model.from_sympy(-((y - means[g]) ** 2) / 2, {means: ml.real(2)}).derivation().score
+    assert list(score.subs(sympy.Symbol("g"), 0)) == [y - means[0], 0]

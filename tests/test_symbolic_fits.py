@@ -105,6 +105,20 @@ def test_a_random_variable_whose_support_moves_with_a_parameter():
     assert dict(fit.params) == pytest.approx({"alpha": 1 / np.log(data / 2).mean(), "sigma": 2}, rel=1e-6)
 
 
+def test_a_probability_stops_at_one_even_in_a_row_that_succeeded():
+    model = ml.Model.from_sympy(random_variables.Bernoulli("y", alpha * x), [alpha])
+    fit = doubtful_fit("support meets the data", model, {"x": [1, 1, 1, 2, 2, 9], "y": [0, 0, 1, 0, 1, 1]})
+    assert fit.params["alpha"] == pytest.approx(1 / 9, rel=1e-6)
+    assert ml.Model.from_sympy(random_variables.Geometric("y", alpha)).params["alpha"] == UNIT
+
+
+def test_an_index_may_be_out_of_range_where_its_branch_is_not_taken():
+    ordinal = "(Phi(c[y] - X[y]) if y < 2 else 1) - (Phi(c[y - 1] - X[y - 1]) if y > 0 else 0)"
+    model, y = ml.Model.from_density(ordinal, {"c": ml.ordered(2)}), np.repeat([0, 1, 2], [2, 5, 3])
+    fit = ml.fit(model, {"y": y, "X": np.tile([1.0, 2.0], (10, 1))})
+    np.testing.assert_allclose(fit.params["c"], stats.norm.ppf([0.2, 0.7]) + np.array([1, 2]))
+
+
 def test_indices_and_a_long_predictor_give_least_squares():
     random = np.random.default_rng(0)
     X, group, y = random.normal(size=(30, 5)), np.arange(30) % 3, random.normal(size=30)

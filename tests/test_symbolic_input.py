@@ -89,6 +89,13 @@ def test_text_is_never_executed(tmp_path):
         (a * rv.Normal("z", 0, 1), [a], {}, "'RandomSymbol'"),
         (lambda x, a: a, [a], {}, "not a function. For a JAX function"),
         (s * x, ["S"], {}, "'S' is not in the formula.*Did you mean 's'"),
+        ("Sum(a * x[i], (i, 2, n))", ["a"], {}, "takes them all, from 1 to n, not from 2 to n"),
+        ("Sum(a * x[i], (i, 1, r))", ["a"], {}, "takes them all"),
+        ("exp[-a * x]", ["a"], {}, "round brackets"),
+        ("a * X[1 / 2]", ["a"], {}, "must be a whole number"),
+        (a * x, [a, "a"], {}, "names 'a' twice"),
+        (sp.Dummy("m") * sp.Dummy("m"), ["m"], {}, "two symbols named m"),
+        ("-(t - a - x)^2", ["a"], {"support": ml.real()}, "which of 't' and 'x' is random"),
         ("pi * x", ["pi"], {}, "pi is a constant: rename it"),
         (a * x, None, {}, "params must list"),
         (sp.Symbol("n", integer=True) * x, ["n"], {}, "must be continuous"),
@@ -129,10 +136,13 @@ def test_domains_follow_assumptions_unless_they_are_given():
         (
             -((x - a * sp.sqrt(t**2)) ** 2),
             {"x": [1, 2], "t": [1, -1]},
-            "takes t to be in ml.positive.*-1 in row 1",
+            "-1 in row 1.*symbol t put it in ml.positive",
         ),
         ("-(x - b[g] - a)^2", {"x": [1, 2], "g": [0, 0.5]}, "0.5 in row 1"),
         ("-(x - b[g] - a)^2", {"x": [1, 2], "g": [1, 2]}, "entry 2 of an axis of length 2"),
+        ("-(x - b[g - 1] - a)^2", {"x": [1, 2], "g": [0, 1]}, "an entry before the first"),
+        ("-(x - a * X[j])^2", {"x": [1, 2], "X": [3, 4], "j": [1, 0]}, r"the column X has the shape \(2,\)"),
+        (-((t - a) ** 2), {"t": [1, 0]}, "0 in row 1.*Declare it nonnegative"),
         ("-(x - a * X[1])^2", {"x": [1, 2], "X": [3, 4]}, r"the column X has the shape \(2,\)"),
         ("-(x - a * X[2])^2", {"x": [1, 2], "X": np.eye(2)}, r"the column X has the shape \(2, 2\)"),
     ],
@@ -166,6 +176,7 @@ def test_data_that_the_formula_cannot_mean_are_refused(formula, data, message):
 def test_a_random_variable_brings_its_density_and_support(variable, support, law):
     model, points = ml.Model.from_sympy(variable), np.array([1.0, 3.0])
     assert model.support == support
+    points = points[support.contains(points)]
     expected = getattr(law, "logpmf" if "integers" in repr(support) else "logpdf")(points)
     np.testing.assert_allclose(model.logpdf(x=points, s=2, t=0.3), expected, rtol=1e-12)
 

@@ -11,6 +11,7 @@ import sympy as sp
 from textbook import CASES, POSITIVE, REAL, UNIT, a, b, c, x
 
 import mlejax as ml
+from mlejax.symbolic.text import parse
 
 
 def in_mpmath(arguments, formula):
@@ -18,9 +19,12 @@ def in_mpmath(arguments, formula):
     return sp.lambdify(arguments, formula, [tails, {"binomial": mpmath.binomial}, "mpmath"])
 
 
-def exact_expansion(density, point):
+def exact_expansion(density, point, least_unit=0):
     """By central differences, in so many digits that they are exact."""
-    point, steps = np.array(point), np.diag([mpmath.mpf(1e-20) * (abs(value) or 1) for value in point])
+    point, steps = (
+        np.array(point),
+        np.diag([mpmath.mpf(1e-20) * (max(abs(value), least_unit) or 1) for value in point]),
+    )
 
     def slope(function, step):
         return lambda at: (function(at + step) - function(at - step)) / (2 * step.sum())
@@ -129,9 +133,9 @@ def check_random_expression(seed, depth=3):
     columns |= {u: numbers.normal(0, 2, 8), v: numbers.normal(0, 2, 8)}
     if any(node.args[-1] == u for node in expression.atoms(sp.factorial, sp.binomial)):  # so it is a count
         columns[u] = np.abs(columns[u]).round()
-    support = POSITIVE if expression.has(x) else None
+    options = {"response": x, "support": POSITIVE} if expression.has(x) else {}
     values, logs = (
-        make(expression, params, support=support).logpdf(**{str(s): column for s, column in columns.items()})
+        make(expression, params, **options).logpdf(**{str(s): column for s, column in columns.items()})
         for make in (ml.Model.from_sympy, ml.Model.from_density)
     )
     compared = 0
@@ -157,15 +161,56 @@ def test_random_expressions_and_their_logs_agree_with_sympy():
     assert sum(map(check_random_expression, range(250))) > 800
 
 
+def by_the_limit(density, x, point):
+    """The expansion a hair's breadth away from a point at which mpmath cannot evaluate a formula."""
+    with mpmath.workdps(250):
+        x, *point = (mpmath.mpf(value) or mpmath.mpf(10) ** -60 for value in (x, *point))
+        return exact_expansion(
+            partial(density, x), point, least_unit=1 if min(map(abs, point)) < 1e-50 else 0
+        )
+
+
+@pytest.mark.parametrize(
+    ("text", "observed", "point"),
+    [
+        ("a + (1 - a) * (1 - exp(-b * x))", 0, (0.3, 2)),
+        ("0.3 + 0.7 * (1 - exp(-(x / a)^b))", 0, (0.3, 2)),
+        ("1 + sinh(a * x) * exp(b)", 2, (0, 1)),
+        ("b * (x - a)^2 * exp(-x) + exp(-b)", 2, (2, 1)),
+        ("exp(-abs(x - a)^b)", 2, (2, 3)),
+        ("Phi((log(5) - a) / b) - Phi((log(x) - a) / b)", 0, (1, 2)),
+        ("exp(-((x^a - 1) / a - b)^2)", 3, (0, 1)),
+        ("exp(-b / a * (exp(a * x) - 1))", 3, (1e-7, 1)),
+        ("(1 + a * x / b)^(-1 / a - 1) / b if a != 0 else exp(-x / b) / b", 3, (0, 2)),
+        ("1 - a * Phi(x - b) - (1 - a) * Phi(x)", 12, (0.3, 1)),
+        ("1 - Phi(a * (x - 1)) - exp(2 * b) * Phi(-a * (x + 1))", 2, (12, 1)),
+        ("betainc_regularized(a, b, 0, x)", 0.3, (2, 5)),
+    ],
+)
+def test_a_formula_keeps_its_derivatives_where_a_part_vanishes(text, observed, point):
+    domains = {"a": UNIT if "(1 - a)" in text else REAL, "b": POSITIVE}
+    likelihood = ml.Likelihood(ml.Model.from_density(text, domains), [observed])
+    value, *exact = by_the_limit(in_mpmath([x, a, b], parse(text)), observed, point)
+    values = dict(zip("ab", point, strict=True))
+    assert likelihood.value(values) == pytest.approx(value, rel=1e-10, abs=1e-10)
+    assert_same_derivatives([likelihood.score(values), likelihood.hessian(values)], exact, np.ones(2))
+
+
+def test_a_factor_with_the_power_zero_needs_no_value():
+    hurdle = "a^(x == 0) * ((1 - a) * exp(-(log(x) - b)^2) / x)^(x > 0)"
+    likelihood = ml.Likelihood(ml.Model.from_density(hurdle, {"a": UNIT, "b": REAL}), [0, 1])
+    np.testing.assert_allclose(likelihood.score({"a": 0.25, "b": 3}), [4 - 4 / 3, -6])
+
+
 def test_a_branch_that_is_not_taken_puts_no_nan_in_a_gradient():
-    pieces = "Piecewise((sqrt(x - a) * log(b * x), x > a), (x / b if b != 1 else a * x, True))"
+    pieces = "Piecewise((sqrt(x - a) * log(b * x), x > a), (x / b if b != 1 else 2 * a * x, True))"
     model = ml.Model.from_sympy(pieces, ["a", "b"])
 
     def total(point):
         return model.logpdf(x=np.array([-3.0, 5.0]), a=point[0], b=point[1]).sum()
 
     point, log5 = np.array([1.0, 1.0]), np.log(5)
-    score, hessian = [-3 - log5 / 4, 2], [[-log5 / 32, -1 / 4], [-1 / 4, -2]]
+    score, hessian = [-6 - log5 / 4, 2], [[-log5 / 32, -1 / 4], [-1 / 4, -2]]
     np.testing.assert_allclose(jax.jit(jax.grad(total))(point), score)
     np.testing.assert_allclose(jax.jit(jax.hessian(total))(point), hessian)
     np.testing.assert_allclose(ml.Likelihood(model, [-3, 5]).hessian({"a": 1, "b": 1}), hessian)

@@ -133,7 +133,7 @@ def _product(a: _Separated, b: _Separated, multiply: Callable[..., Any] = jnp.mu
 
 
 def _power(a: _Separated, exponent: int) -> _Separated:
-    if len(a.columns) == 1:
+    if len(a.columns) == 1 and abs(exponent) <= 4:  # or (x / s)**k could overflow in its two parts
         ((name, x),) = a.columns.items()
         return _term(
             _ONE if a.is_scalar else ("power", name, exponent), a.coefficients[name] ** exponent, x**exponent

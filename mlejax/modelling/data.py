@@ -9,7 +9,7 @@ import numpy as np
 
 from mlejax.errors import DataError, listing, suggestion
 from mlejax.modelling.domains import Integers, Interval
-from mlejax.modelling.model import Model
+from mlejax.modelling.model import ColumnRule, Model
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,8 @@ def bind(model: Model, data: Any, *, with_response: bool = True) -> Data:
     if model.response in columns:
         columns[model.response] = np.atleast_1d(columns[model.response])
         _check_support(model, columns[model.response], wanted[model.response])
-    for argument, domain in model.column_domains.items():
-        if argument in columns and (outside := ~domain.contains(columns[argument])).any():
-            raise DataError(
-                f"The formula takes {argument} to be in {domain}, by its assumptions or its use as a count "
-                f"or an index, but column {wanted[argument]!r} is {columns[argument][outside][0]:g} in "
-                f"{rows_named(outside)}."
-            )
+    for argument in model.column_rules.keys() & columns.keys():
+        _check_rule(model.column_rules[argument], columns[argument], wanted[argument])
     if isinstance(model.support, Integers) and model.response:
         exact_types.setdefault(model.response, np.int64)
     return Data(columns, exact_types, _common_length({wanted[a]: values for a, values in columns.items()}))
@@ -160,6 +155,14 @@ def _common_length(columns: Mapping[str, np.ndarray]) -> int | None:
         counts = listing(f"{column!r} has {length}" for column, length in lengths.items())
         raise DataError(f"The columns must have equal lengths, but {counts}.")
     return next(iter(lengths.values()), None)
+
+
+def _check_rule(rule: ColumnRule, values: np.ndarray, column: str) -> None:
+    outside = ~rule.domain.contains(values) | (rule.excludes_zero & (values == 0))
+    if outside.any():
+        raise DataError(
+            f"Column {column!r} is {values[outside][0]:g} in {rows_named(outside)}. {rule.reason}"
+        )
 
 
 def _check_support(model: Model, response: np.ndarray, column: str) -> None:

@@ -59,6 +59,15 @@ class Signature:
         return {name: value for name, value in values.items() if self.takes_any or name in self.names}
 
 
+@dataclass(frozen=True)
+class ColumnRule:
+    """What a formula takes a column to be."""
+
+    domain: Interval | Integers
+    reason: str  # a sentence
+    excludes_zero: bool = False
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A log-density, and the domain of each of its parameters.
@@ -91,7 +100,7 @@ class Model:
     quantile: Callable[..., Any] | None = None
     signature: Signature = field(init=False)
     column_names: Mapping[str, str] = field(init=False)  # the column that each data argument reads
-    column_domains: Mapping[str, Interval | Integers] = field(init=False, default_factory=dict)
+    column_rules: Mapping[str, ColumnRule] = field(init=False, default_factory=dict)
     source: Any = field(init=False, default=None)  # the formula, if the model was made from one
 
     def __post_init__(self) -> None:

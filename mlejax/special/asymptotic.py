@@ -4,6 +4,7 @@ Each branch is given an argument that it can take, or its NaN would reach the gr
 """
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,19 +12,21 @@ import numpy as np
 from jax.scipy.special import erfc, i0e, i1e
 
 from mlejax.special.gamma import polynomial
+from mlejax.special.logs import times_log
 
 _TERMS = np.arange(1, 15)  # beyond each threshold below, this many give 1e-16
-_FAR_ERFC, _SMALL_BESSEL, _FAR_BESSEL, _SMALL_LOG1P = 10.0, 1.0, 30.0, 0.05
+_FAR_ERFC, _SMALL_BESSEL, _FAR_BESSEL, _SMALL_PRODUCT = 10.0, 1.0, 30.0, 0.05
 
 
 def log_half_erfc(z: jax.Array) -> jax.Array:
     """log(erfc(z) / 2), which is the log of a normal tail, and is accurate near 0 too."""
+    is_infinite = jnp.isinf(z)  # as from the log of a time of 0. The limit has no slope
     is_far, is_left = z > _FAR_ERFC, z < 0
-    tail = erfc(jnp.where(is_left, -z, z)) / 2
+    tail = erfc(jnp.where(is_infinite, 100.0, jnp.where(is_left, -z, z))) / 2
     near = jnp.where(is_left, jnp.log1p(-tail), jnp.log(jnp.where(is_left | is_far, 1.0, tail)))
-    far = jnp.where(is_far, z, _FAR_ERFC)
-    series = _log_series(0.5 - _TERMS, jnp.square(1 / far))
-    return jnp.where(is_far, series - far * far - jnp.log(2 * math.sqrt(math.pi) * far), near)
+    far = jnp.where(is_far & ~is_infinite, z, _FAR_ERFC)
+    series = _log_series(0.5 - _TERMS, jnp.square(1 / far)) - jnp.log(2 * math.sqrt(math.pi) * far)
+    return jnp.where(is_far, jnp.where(is_infinite, -jnp.inf, series - far * far), near)
 
 
 def log_bessel_i(order: int, z: jax.Array) -> jax.Array:
@@ -41,14 +44,28 @@ def log_bessel_i(order: int, z: jax.Array) -> jax.Array:
     return jnp.where(is_small, rising, jnp.where(is_far, hankel, scaled))
 
 
-def log1p_over(u: jax.Array) -> jax.Array:
-    """log(1 + u) / u, which is smooth at 0. It takes an extreme-value density through its shape of 0."""
-    is_small = jnp.abs(u) < _SMALL_LOG1P
-    series = polynomial((1 / _TERMS[::-1]).tolist(), -jnp.where(is_small, u, 0.0))
-    large = jnp.where(is_small, 1.0, u)
-    return jnp.where(is_small, series, jnp.log1p(large) / large)
+def log1p_over(k: jax.Array, u: jax.Array) -> jax.Array:
+    """log(1 + k u) / k, which takes an extreme-value density through its shape of 0."""
+    return _over(jnp.log1p, -_TERMS / (_TERMS + 1), k, u)
+
+
+def expm1_over(k: jax.Array, u: jax.Array) -> jax.Array:
+    """(exp(k u) - 1) / k, as in the transformation of Box and Cox."""
+    return _over(jnp.expm1, 1 / (_TERMS + 1), k, u)
+
+
+def _over(function: Callable[..., jax.Array], ratios: np.ndarray, k: jax.Array, u: jax.Array) -> jax.Array:
+    product = times_log(k, u)
+    is_small = jnp.abs(product) < _SMALL_PRODUCT
+    series = jnp.where(is_small, u, 0.0) * (1 + _series(ratios, jnp.where(is_small, product, 0.0)))
+    direct = function(jnp.where(is_small, 0.0, product)) / jnp.where(is_small, 1.0, k)
+    return jnp.where(is_small, series, direct)
+
+
+def _series(ratios: np.ndarray, u: jax.Array) -> jax.Array:
+    """c1 u + c2 u² + ..., from the ratio of each coefficient to the one before, with c0 = 1."""
+    return u * polynomial(np.cumprod(ratios)[::-1].tolist(), u)
 
 
 def _log_series(ratios: np.ndarray, u: jax.Array) -> jax.Array:
-    """log(1 + c1 u + c2 u² + ...), from the ratio of each coefficient to the one before."""
-    return jnp.log1p(u * polynomial(np.cumprod(ratios)[::-1].tolist(), u))
+    return jnp.log1p(_series(ratios, u))

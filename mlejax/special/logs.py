@@ -1,6 +1,7 @@
 """Sums, differences and products of numbers that are held as their logs.
 
 Each function carries its own derivative rule, so its inner choices of formula are not mistaken for kinks.
+The log of 0 is given no slope, so that it does no harm as a term of a sum.
 """
 
 import math
@@ -50,9 +51,21 @@ def log_abs_diff_exp(a: jax.Array, b: jax.Array) -> jax.Array:
 @log_abs_diff_exp.defjvp
 def _log_abs_diff_exp_rule(point: Pair, tangents: Pair) -> Pair:
     gap = _gap(*point)
-    smaller = _smaller_ratio(gap) / jnp.expm1(-jnp.abs(gap))
+    smaller = _smaller_ratio(gap) / jnp.expm1(-jnp.abs(jnp.where(gap == 0, 1.0, gap)))
     first, second = jnp.where(gap > 0, 1 - smaller, smaller), jnp.where(gap > 0, smaller, 1 - smaller)
-    return log_abs_diff_exp(*point), first * tangents[0] + second * tangents[1]
+    return log_abs_diff_exp(*point), jnp.where(gap == 0, 0.0, first * tangents[0] + second * tangents[1])
+
+
+@jax.custom_jvp
+def log_flat_at_zero(size: jax.Array) -> jax.Array:
+    """The log of what an ordinary row may make 0, such as dose / scale or |x - m|."""
+    return jnp.log(size)
+
+
+@log_flat_at_zero.defjvp
+def _log_flat_at_zero_rule(point: tuple[jax.Array], tangents: tuple[jax.Array]) -> Pair:
+    (size,) = point
+    return log_flat_at_zero(size), jnp.where(size == 0, 0.0, tangents[0] / jnp.where(size == 0, 1.0, size))
 
 
 def _gap(a: jax.Array, b: jax.Array) -> jax.Array:

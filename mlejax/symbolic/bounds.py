@@ -53,8 +53,12 @@ class Bounds:
         return 1 if lower >= 0 else -1 if upper <= 0 else None
 
     def is_whole(self, node: Expr) -> bool:
-        if node.is_Add or node.is_Mul:
+        if node.is_Add or node.is_Mul or isinstance(node, sympy.Abs | sympy.Max | sympy.Min):
             return all(map(self.is_whole, node.args))
+        if node.is_Piecewise:
+            return all(self.is_whole(pair.expr) for pair in node.args)
+        if isinstance(node, sympy.floor | sympy.ceiling):
+            return True
         return node.is_Integer or isinstance(self.domain(node), Integers)
 
     def domain(self, node: Expr) -> Domain | Integers | None:

@@ -95,6 +95,8 @@ class Canonical:
 
     def named(self, original: Symbol | sympy.IndexedBase) -> Symbol:
         first = self.originals.setdefault(original.name, original)
+        if first != original and Dummy in (type(first), type(original)):
+            raise ModelError(f"The formula has two symbols named {original.name}. Give each its own name.")
         if isinstance(first, Symbol) != isinstance(original, Symbol):
             raise ModelError(f"The formula has {original.name} both with an index and without one.")
         return Symbol(original.name)
@@ -151,12 +153,17 @@ def _guarded_product(product: Expr) -> Expr:
 def for_one_row(formula: Expr, params: set[str], over: type) -> Expr:
     """Drops the row's index from x[i] and X[i, j], and any `Sum` or `Product` over all the rows."""
     firsts = {entry.indices[0] for entry in formula.atoms(Indexed) if entry.base.name not in params}
-    if formula.func is over and formula.limits[-1][0] in firsts and not formula.limits[-1][2].is_number:
-        *inner, _ = formula.limits
-        formula = over(formula.function, *inner) if inner else formula.function
-    free = {str(symbol) for symbol in formula.free_symbols}
-    rows = {index for index in firsts if isinstance(index, Symbol | sympy.Idx) and str(index) in free}
-    if len(rows) != 1:
+    rows = {index for index in firsts & formula.free_symbols if str(index) == "i"}
+    if formula.func is over and (limits := formula.limits[-1])[0] in firsts and not limits[2].is_number:
+        row, first, last = limits
+        if (first, str(last)) not in [(1, "n"), (1, "N"), (0, "n - 1"), (0, "N - 1")]:
+            raise ModelError(
+                f"A {over.__name__} over the rows takes them all, from 1 to n, not from {first} to {last}. "
+                "Pass only the rows that count, or mark them by a column."
+            )
+        formula = over(formula.function, *formula.limits[:-1]) if formula.limits[:-1] else formula.function
+        rows = {row}
+    if not rows:
         return formula
 
     def in_row(entry: Indexed) -> Expr:
@@ -168,7 +175,7 @@ def for_one_row(formula: Expr, params: set[str], over: type) -> Expr:
     result = formula.replace(lambda node: isinstance(node, Indexed), in_row)
     if rows & result.free_symbols:
         raise ModelError(
-            f"{min(rows)} counts the rows, so it can only be the first index of the data. Give a lagged "
+            f"{rows.pop()} counts the rows, so it can only be the first index of the data. Give a lagged "
             "value a column of its own."
         )
     return result

@@ -82,21 +82,23 @@ class Evaluation:
             return self.integrate(node)
         return IN_JAX[type(node)](*map(self, node.args))
 
-    def entry(self, node: sympy.Indexed) -> Any:
+    def entry(self, node: sympy.Indexed, is_wanted: Any = True) -> Any:
         label = node.base.label
         array = self.values[label]
-        indices = [int(i) if i.is_Integer else self(i).astype(int) for i in node.indices]
-        if label in self.params:
-            return array[*indices]
-        if array.ndim != 1 + len(indices) or any(
-            isinstance(index, int) and index >= length
-            for index, length in zip(indices, array.shape[1:], strict=True)
-        ):
-            raise ModelError(
-                f"The formula has {node} in each row, but the column {label} has the shape {array.shape}."
-            )
-        is_fixed = all(isinstance(index, int) for index in indices)
-        return array[slice(None) if is_fixed else jnp.arange(len(array)), *indices]
+        indices: list[Any] = [
+            int(i) if i.is_Integer else jnp.where(is_wanted, self(i), 0).astype(int) for i in node.indices
+        ]
+        if label not in self.params:
+            lengths = array.shape[1:]
+            if len(indices) != len(lengths) or any(
+                index.is_Integer and not 0 <= index < length
+                for index, length in zip(node.indices, lengths, strict=True)
+            ):
+                raise ModelError(
+                    f"The formula has {node} in each row, but the column {label} has the shape {array.shape}."
+                )
+            indices.insert(0, jnp.arange(len(array)) if _is_looked_up(node) else slice(None))
+        return array.at[*indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     def by_kind(self, nodes: Iterable[Expr]) -> dict[Kind, list[Expr]]:
         groups: dict[Kind, list[Expr]] = {kind: [] for kind in map(Kind, range(4))}
@@ -160,17 +162,35 @@ class Evaluation:
         if not variables(condition):
             return self(value) if condition else self.choose(pairs[1:])
         is_taken = self(condition)
-        return jnp.where(is_taken, Branch(self, is_taken)(value), Branch(self, ~is_taken).choose(pairs[1:]))
+        is_known = not self.kind(condition) & Kind.PARAMS
+
+        def branches(is_taken: Any) -> tuple[Any, Any]:
+            return Branch(self, is_taken, is_known)(value), Branch(self, ~is_taken, is_known).choose(
+                pairs[1:]
+            )
+
+        if isinstance(condition, sympy.Eq | sympy.Ne) and self.kind(condition) == Kind.PARAMS:
+            # A special case for one value has no slope across it. The general one has, if it is right there.
+            is_taken = jnp.where(_agree(*branches(is_taken)), isinstance(condition, sympy.Ne), is_taken)
+        return jnp.where(is_taken, *branches(is_taken))
 
 
 class Branch(Evaluation):
     """One side of a choice. Parameters come in through a gate, so that its NaNs reach no derivative."""
 
-    def __init__(self, outside: Evaluation, is_taken: Any) -> None:
+    def __init__(self, outside: Evaluation, is_taken: Any, is_known: bool = True) -> None:
+        """`is_known` if the data alone settle where it is taken."""
         super().__init__(outside.values, outside.params)
-        self.outside, self.is_taken = outside, is_taken
+        self.outside, self.is_taken, self.is_known = outside, is_taken, is_known
+
+    def entry(self, node: sympy.Indexed, is_wanted: Any = True) -> Any:
+        """An index may be out of range in the rows that do not take this branch."""
+        is_wanted = (is_wanted & self.is_taken) if self.is_known else is_wanted
+        return gate(self.is_taken, self.outside.entry(node, is_wanted))
 
     def compute(self, node: Basic) -> Any:
+        if _is_looked_up(node):
+            return self.entry(node)
         if not self.kind(node) & Kind.PARAMS:
             return self.outside(node)
         if isinstance(node, Expr) and self.is_shared(node):
@@ -182,13 +202,22 @@ class Branch(Evaluation):
         if node.is_Add or node.is_Mul:
             return all(map(self.is_shared, node.args))
         is_scalar = self.kind(node) == Kind.PARAMS and jnp.ndim(self.is_taken) > 0
-        return bool(node.is_symbol or node.is_Number or is_scalar)
+        return bool(node.is_symbol or node.is_Number or is_scalar) and not _is_looked_up(node)
+
+
+def _is_looked_up(node: Basic) -> bool:
+    return bool(node.is_Indexed and not all(index.is_Integer for index in node.indices))
 
 
 def _has_log(node: Expr) -> bool:
     if node.is_Add or node.is_Mul:
         return any(map(_has_log, node.args))
     return node.is_Piecewise or is_log(node)
+
+
+def _agree(first: Any, second: Any) -> Any:
+    """To 1e-9. The floor is there because a plain comparison would be taken for a kink."""
+    return jnp.all(jnp.floor(((first - second) / 1e-9) ** 2 / (1 + first**2)) == 0)
 
 
 def _real(number: Expr) -> float:

@@ -12,7 +12,7 @@ from jax.scipy import special as jax_special
 from mlejax import special
 from mlejax.errors import ModelError, listing
 from mlejax.special import logs
-from mlejax.special.asymptotic import log1p_over, log_bessel_i, log_half_erfc
+from mlejax.special.asymptotic import expm1_over, log1p_over, log_bessel_i, log_half_erfc
 from mlejax.special.gamma import gamma_branch, gamma_sign, log_rising
 from mlejax.symbolic.trees import folded, variables
 
@@ -90,7 +90,9 @@ LogUpperBeta = _function("LogUpperBeta", special.log_betaincc)
 LogHalfErfc = _function("LogHalfErfc", log_half_erfc)
 LogI0 = _function("LogI0", partial(log_bessel_i, 0))
 LogI1OverZ = _function("LogI1OverZ", partial(log_bessel_i, 1))
-Log1pOver = _function("Log1pOver", log1p_over, sympy.Function)
+LogFlatAtZero = _function("LogFlatAtZero", logs.log_flat_at_zero)
+Log1pOver = _function("Log1pOver", log1p_over)
+Expm1Over = _function("Expm1Over", expm1_over, sympy.Function)
 Peak = _function("Peak", logs.peak)
 ShiftedExp = _function("ShiftedExp", logs.shifted_exp, sympy.Function)
 Expm1 = _function("Expm1", jnp.expm1, sympy.Function)

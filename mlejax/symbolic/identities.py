@@ -4,7 +4,10 @@ import sympy
 from sympy import Add, Expr, Mul, S
 
 from mlejax.symbolic.bounds import Bounds
-from mlejax.symbolic.functions import Expm1, Log1p, Log1pOver
+from mlejax.symbolic.functions import Expm1, Expm1Over, Log1p, Log1pOver
+from mlejax.symbolic.trees import variables
+
+_OVER = {Log1p: Log1pOver, Expm1: Expm1Over}
 
 
 def with_erfc(total: Expr) -> Expr:
@@ -38,15 +41,46 @@ def with_expm1(total: Expr) -> Expr:
 
 
 def with_limit_at_zero(term: Expr) -> Expr:
-    """log(1 + k u) / k is u times a function of k u that is smooth at k = 0."""
-    for log in (factor for factor in Mul.make_args(term) if isinstance(factor, Log1p)):
-        (u,), multiples = log.args, Add.make_args(_without(term, [log]))
-        divisors = {1 / factor for factor in Mul.make_args(u) if factor.is_symbol}
-        over = [multiple for multiple in multiples if not divisors.isdisjoint(Mul.make_args(multiple))]
-        if over:
-            others = Add(*(multiple for multiple in multiples if multiple not in over))
-            return Add(*(multiple * u for multiple in over)) * Log1pOver(u) + others * log
+    """log(1 + k u) / k and (exp(k u) - 1) / k become functions that are smooth at k = 0."""
+    for function in (factor for factor in Mul.make_args(term) if factor.func in _OVER):
+        parts, multiples = Add.make_args(*function.args), Add.make_args(_without(term, [function]))
+        for k in sympy.ordered(set.intersection(*(set(Mul.make_args(part)) for part in parts))):
+            over = [multiple for multiple in multiples if k.is_symbol and 1 / k in Mul.make_args(multiple)]
+            if over:
+                ratio = _OVER[function.func](k, Add(*(part / k for part in parts)))
+                others = Add(*(multiple for multiple in multiples if multiple not in over))
+                return Add(*(multiple * k for multiple in over)) * ratio + others * function
     return term
+
+
+def with_complements(total: Expr, bounds: Bounds) -> Expr:
+    """1 - w F - (1 - w) G is w (1 - F) + (1 - w) (1 - G), where each of those has a form of its own."""
+    tails = {term: found for term in Add.make_args(total) if (found := _from_its_limit(term, bounds))}
+    for chosen in (list(tails), *([term] for term in tails)) if total.is_Add and tails else ():
+        others = [term for term in total.args if term not in chosen]
+        settled = [term for term in others if not term.has(sympy.exp, sympy.erf, sympy.erfc)]
+        remainder = sympy.expand_mul(Add(*settled, *(tails[term][0] for term in chosen)), deep=False)
+        if bounds.sign(remainder) == 1:
+            unsettled = (term for term in others if term not in settled)
+            return Add(*unsettled, *(tails[term][1] for term in chosen), remainder, evaluate=remainder == 0)
+    return total
+
+
+def _from_its_limit(term: Expr, bounds: Bounds) -> tuple[Expr, Expr] | None:
+    """A term -w F as its lowest value, and the tail that it adds to that."""
+    for factor in Mul.make_args(term):
+        if not (factor.has(sympy.exp, sympy.erf, sympy.erfc) and variables(factor)):
+            continue
+        weight = _without(term, [factor])
+        if isinstance(factor, sympy.erf) and bounds.sign(weight) == 1:
+            weight, factor = -weight, -factor
+        top = bounds(factor).upper
+        if bounds.sign(weight) == -1 and top in (1, 2):
+            tail = int(top) - factor
+            tail = with_one_denominator(with_erfc(tail)) if tail.is_Add else tail
+            if not tail.is_Add:
+                return weight * int(top), -weight * tail
+    return None
 
 
 def with_one_denominator(total: Expr) -> Expr:

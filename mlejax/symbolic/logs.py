@@ -40,9 +40,7 @@ class Expansion:
         factors = Mul.make_args(node) if node.is_Mul else ()
         logs = [factor for factor in factors if isinstance(factor, sympy.log) and variables(factor)]
         if len(logs) == 1:
-            return self.times(
-                self(Mul(*(factor for factor in factors if factor is not logs[0]))), self(logs[0])
-            )
+            return self.log_power(logs[0].args[0], Mul(*(other for other in factors if other is not logs[0])))
         return rebuilt(node, [self(argument) for argument in node.args])
 
     def log(self, node: Expr) -> Expr:
@@ -103,7 +101,10 @@ class Expansion:
             return Split(parts.rest**exponent, self.times(exponent, parts.log))
         if self.bounds.may_alternate(node):
             return Split(rebuilt(node, [self(base), self(exponent)]), S.Zero)
-        return Split(S.One, self.times(self(exponent), self.log(base)))
+        return Split(S.One, self.log_power(base, exponent))
+
+    def log_power(self, base: Expr, exponent: Expr) -> Expr:
+        return self.times(self(exponent), self.log(base))
 
     def choice(self, branches: list[Split], conditions: list[Basic]) -> Split:
         rests, logs = zip(*branches, strict=True)
@@ -113,7 +114,7 @@ class Expansion:
 
     def log_abs(self, parts: Split) -> Expr:
         size = abs(parts.rest) if parts.rest.is_Number else sympy.Abs(parts.rest, evaluate=False)
-        return self.add([parts.log, log(size)])
+        return self.add([parts.log, self.plain_log(size)])
 
     def times(self, factor: Expr, total: Expr) -> Expr:
         return self.add(factor * term for term in Add.make_args(total))

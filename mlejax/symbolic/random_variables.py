@@ -15,6 +15,7 @@ class Distribution(NamedTuple):
     density: Expr
     response: str
     support: Interval | Integers
+    probability: str | None  # the name of a symbol that must lie between 0 and 1
 
 
 def is_random(formula: Any) -> bool:
@@ -41,9 +42,16 @@ def distribution_of(variable: Any, response: str | None) -> Distribution:
         isinstance(argument, sympy.Lambda) for argument in law.args
     ):
         raise ModelError(f"{x.name!r} names both the random variable and a symbol in its distribution.")
+    p: Any = getattr(law, "p", None) if is_discrete else None
     density = law.pmf(x) if "SingleFiniteDistribution" in kinds else law.pdf(x)
+    if "BernoulliDistribution" in kinds and (law.succ, law.fail) == (1, 0):
+        density = p**x * (1 - p) ** (1 - x)
     density = density(x) if isinstance(density, sympy.Lambda) else density
     density = density.xreplace({sympy.Contains(x, S.Integers): sympy.true})
+
+    if "SingleFiniteDistribution" in kinds and density.is_Piecewise:
+        masses = [pair.expr for pair in density.args if pair.expr.free_symbols and not pair.expr.has(x)]
+        density = sympy.Piecewise((0, sympy.Or(*(mass < 0 for mass in masses))), *density.args)
 
     lower, upper = _ends(law.set, is_discrete)
     conditions = [test for test, end in ((x >= lower, lower), (x <= upper, upper)) if not end.is_number]
@@ -53,7 +61,8 @@ def distribution_of(variable: Any, response: str | None) -> Distribution:
         float(lower) if lower.is_number else 0.0 if lower.is_nonnegative else -math.inf,
         float(upper) if upper.is_number else math.inf,
     )
-    return Distribution(density, x.name, Integers(*ends) if is_discrete else Interval(*ends))
+    support = Integers(*ends) if is_discrete else Interval(*ends)
+    return Distribution(density, x.name, support, p.name if isinstance(p, Symbol) else None)
 
 
 def _ends(values: Any, is_discrete: bool) -> tuple[Expr, Expr]:

@@ -42,14 +42,20 @@ class Source:
         gammas = (g for g in self.log_density.atoms(sympy.gamma, sympy.loggamma) if not variables(g))
         rounded = self.log_density.xreplace({g: g.evalf(30) for g in gammas if g.args[0] > 100})
         expanded = Expansion(Bounds(self.domains))(rounded)
+        # An index that was declared positive would lose its entry 0.
+        indices = {str(index) for entry in expanded.atoms(sympy.Indexed) for index in entry.indices}
+        symbols = {
+            name: Symbol(name) if name in indices and symbol.is_positive else symbol
+            for name, symbol in self.symbols.items()
+        }
         own = {
             (Symbol(name) if symbol.is_Symbol else sympy.IndexedBase(Symbol(name))): symbol
-            for name, symbol in self.symbols.items()
+            for name, symbol in symbols.items()
         }
         return Formula(
             expanded.xreplace(own),
-            {name: self.symbols[name] for name in model.params},
-            {name: self.symbols[name] for name in model.column_names},
+            {name: symbols[name] for name in model.params},
+            {name: symbols[name] for name in model.column_names},
             model.response,
             self.domains,
         )

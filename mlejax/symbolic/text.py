@@ -13,7 +13,7 @@ from sympy import Basic, Expr
 from sympy.logic.boolalg import Boolean
 
 from mlejax.errors import ModelError, suggestion
-from mlejax.symbolic.trees import variables
+from mlejax.symbolic.trees import as_written, variables
 
 MOST_CHARACTERS = 5_000
 MOST_DEPTH = 40
@@ -35,10 +35,6 @@ _COMPARISONS = {
 }
 
 
-def _as_written(name: str) -> Callable[..., Basic]:
-    return partial(getattr(sympy, name), evaluate=False)
-
-
 _SYMPY_NAMES = {
     (1,): """exp log sin cos tan asin acos atan sinh cosh tanh sech asinh acosh atanh Abs sign floor ceiling
         gamma loggamma digamma trigamma factorial erf erfc""",
@@ -49,11 +45,17 @@ _SYMPY_NAMES = {
 }
 # Each name's function, and the numbers of arguments that it takes.
 _FUNCTIONS: dict[str, tuple[Callable[..., Basic], tuple[int, ...]]] = {
-    name: (_as_written(name), counts) for counts, names in _SYMPY_NAMES.items() for name in names.split()
+    name: (partial(as_written, getattr(sympy, name)), counts)
+    for counts, names in _SYMPY_NAMES.items()
+    for name in names.split()
 } | {
     "sqrt": (sympy.sqrt, (1,)),
     "log1p": (lambda u: sympy.log(1 + u, evaluate=False), (1,)),
     "expm1": (lambda u: sympy.exp(u, evaluate=False) - 1, (1,)),
+    "log2": (lambda u: sympy.log(u, evaluate=False) / sympy.log(2), (1,)),
+    "log10": (lambda u: sympy.log(u, evaluate=False) / sympy.log(10), (1,)),
+    "logit": (lambda p: sympy.log(p / (1 - p), evaluate=False), (1,)),
+    "expit": (lambda z: 1 / (1 + sympy.exp(-z, evaluate=False)), (1,)),
     "Phi": (lambda z: sympy.erfc(-z / sympy.sqrt(2), evaluate=False) / 2, (1,)),
     "Eq": (sympy.Eq, (2,)),
     "Ne": (sympy.Ne, (2,)),

@@ -27,7 +27,12 @@ def rebuilt(node: Basic, args: Sequence[Basic]) -> Basic:
     if isinstance(node, ExprCondPair | sympy.Piecewise):
         return Basic.__new__(type(node), *args)
     is_function = isinstance(node, Application) and isinstance(node, Expr)
-    return node.func(*args, evaluate=False) if is_function else node.func(*args)
+    return as_written(node.func, *args) if is_function else node.func(*args)
+
+
+def as_written(function: type, *args: Basic) -> Basic:
+    is_inert = function in (sympy.betainc, sympy.betainc_regularized)  # and takes no such option
+    return function(*args) if is_inert else function(*args, evaluate=False)
 
 
 def folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:

@@ -24,10 +24,9 @@ def check_indices(program: Program, role: str, *arguments: Any) -> None:
     for value, (_, position, length, highest) in zip(jax.device_get(values), lookups, strict=True):
         index = value if position is None else value[..., position]
         if np.size(index) and (index.min() < 0 or index.max() > highest):
-            # A negative index has had the length added to it.
-            shown = index.max() if index.max() > highest else index.min() - length
+            entry = f"entry {index.max()}" if index.max() > highest else "an entry before the first"
             raise ModelError(
-                f"{role} takes entry {shown} of an axis of length {length}. Indices count from 0, so codes "
+                f"{role} takes {entry} of an axis of length {length}. Indices count from 0, so codes "
                 f"for groups must run from 0 to {length - 1}; check those, and the parameters' shapes."
             )
 

@@ -80,8 +80,16 @@ def _measurements(row: Row, score: sympy.ImmutableMatrix, support: Support) -> l
             if not points.is_doubtful(row, point):
                 raise
         if len(found) >= 4 and attempt >= (points.SIGNED + 3 if covariates else 4):
-            return found
+            return found + _at_landmarks(row, score, support, found[0].point)
     raise NotFound("None is shown, as the expectation could not be computed numerically to check one.")
+
+
+def _at_landmarks(
+    row: Row, score: sympy.ImmutableMatrix, support: Support, usual: Values
+) -> list[Measurement]:
+    with np.errstate(all="ignore"):
+        found = (_measurement(row, score, support, {**usual, **move}) for move in points.near_landmarks(row))
+        return list(filter(None, found))
 
 
 def _measurement(

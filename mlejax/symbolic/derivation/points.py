@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mlejax.symbolic.derivation.numerics import Values, evaluate
 from mlejax.symbolic.derivation.row import Row, switches
 
 SIGNED = 6  # from this attempt on, data with no stated domain may be negative
+_MOST_LANDMARKS = 4
 
 
 def parameters(row: Row, attempt: int) -> dict[sympy.Symbol, Any]:
@@ -23,6 +25,22 @@ def parameters(row: Row, attempt: int) -> dict[sympy.Symbol, Any]:
         else:
             values |= dict(zip(symbols, _tied(domain, random), strict=True))
     return values
+
+
+def near_landmarks(row: Row) -> Iterator[dict[sympy.Symbol, Any]]:
+    """Values for one parameter, beside a large number in the formula, whose effect is unseen from afar."""
+    numbers = {abs(float(number)) for number in row.density.atoms(sympy.Number)} | set(row.known.values())
+    numbers |= {abs(end) for domain in row.domains.values() for end in (domain.lower, domain.upper)}
+    large = sorted(number for number in numbers if 4 < number < math.inf)[-_MOST_LANDMARKS:]
+    for domain, symbols in row.blocks:
+        for symbol, number, sign in product(symbols[:_MOST_LANDMARKS], large, (1, -1)):
+            value = sign * (number - 0.6)
+            if (
+                isinstance(domain, Interval)
+                and domain.contains(value)
+                and (value > 0 or not symbol.is_positive)
+            ):
+                yield {symbol: value}
 
 
 def data(row: Row, attempt: int, size: int | None = None) -> dict[sympy.Symbol, Any]:

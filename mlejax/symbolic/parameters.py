@@ -1,4 +1,4 @@
-"""Which symbols of a canonical formula are parameters, which is the response, and what their domains are."""
+"""The parameters of a canonical formula, with their domains and shapes."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,13 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import sympy
 from sympy import Expr, Indexed, IndexedBase, Symbol
 
 from mlejax.errors import ModelError, listing, suggestion
-from mlejax.modelling.domains import Covariance, Domain, Integers, Interval, integers, real
+from mlejax.modelling.domains import Covariance, Domain, Integers, Interval, real
 from mlejax.symbolic.text import CONSTANTS
-from mlejax.symbolic.trees import replaced, variables
+from mlejax.symbolic.trees import replaced
 
 
 def name_of(key: Any, role: str) -> str:
@@ -29,11 +28,12 @@ def read_params(params: Any) -> dict[str, Any]:
         raise ModelError(
             'params must list the parameters in order, or map each to its domain: {"sigma": ml.positive()}.'
         )
-    pairs = params.items() if isinstance(params, Mapping) else ((key, None) for key in params)
-    return {
-        name_of(key, "params"): key if domain is None and not isinstance(key, str) else domain
-        for key, domain in pairs
-    }
+    given = {}
+    for key, domain in params.items() if isinstance(params, Mapping) else ((key, None) for key in params):
+        if (name := name_of(key, "params")) in given:
+            raise ModelError(f"params names {name!r} twice. Symbols are told apart by their names alone.")
+        given[name] = key if domain is None and not isinstance(key, str) else domain
+    return given
 
 
 def assumed_domain(symbol: Symbol | IndexedBase) -> Interval | Integers | None:
@@ -49,11 +49,12 @@ def param_domains(formula: Expr, given: Mapping[str, Any], symbols: Mapping[str,
     domains = {}
     for name, domain in given.items():
         if name not in symbols:
+            hint = (
+                f" In text, {name} is a constant: rename it, or write `{name}`." if name in CONSTANTS else ""
+            )
             raise ModelError(
                 f"The parameter {name!r} is not in the formula, whose symbols are "
-                f"{listing(map(repr, symbols), 12) or 'none'}.{suggestion(name, symbols)}"
-                + f" In text, {name} is a constant: rename it, or write `{name}`."
-                * (name in CONSTANTS)
+                f"{listing(map(repr, symbols), 12) or 'none'}.{hint or suggestion(name, symbols)}"
             )
         entries = [entry.indices for entry in formula.atoms(Indexed) if entry.base.name == name]
         if domain is None or isinstance(domain, Symbol | IndexedBase):
@@ -106,35 +107,3 @@ def with_lower_triangles(formula: Expr, domains: Mapping[str, Domain]) -> Expr:
         and (entry.indices[1] - entry.indices[0]).is_positive
     }
     return replaced(formula, mirrored) if mirrored else formula
-
-
-def counts_in(formula: Expr) -> set[str]:
-    """The symbols that the formula takes a factorial of, or chooses that many of."""
-    nodes = formula.atoms(sympy.factorial, sympy.binomial)
-    return {node.args[-1].name for node in nodes if node.args[-1].is_Symbol}
-
-
-def data_domains(
-    formula: Expr, symbols: Mapping[str, Any], counts: set[str]
-) -> dict[str, Interval | Integers]:
-    """What the data are known to be, from their assumptions and from their use as a count or an index."""
-    indices = [index for entry in formula.atoms(Indexed) for index in entry.indices]
-    domains = {}
-    for name, symbol in symbols.items():
-        domain = assumed_domain(symbol)
-        whole = domain if isinstance(domain, Integers) else integers(None)
-        if name in counts or Symbol(name) in indices:
-            domain = replace(whole, lower=max(whole.lower, 0.0))
-        elif any(Symbol(name) in variables(index) for index in indices):
-            domain = whole
-        if domain is not None:
-            domains[name] = domain
-    return domains
-
-
-def evident_response(data: list[str], counts: set[str]) -> str | None:
-    """The only data symbol, or the only count, or the one that has a response's usual name."""
-    for candidates in (set(data), counts & set(data), {"y"} & set(data), {"x"} & set(data)):
-        if len(candidates) == 1:
-            return candidates.pop()
-    return None
