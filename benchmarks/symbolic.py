@@ -1,9 +1,10 @@
-"""Formulas beside the JAX functions that a user would write for the same models.
+"""Formulas beside the JAX functions that a user would write for the same models, and normalised kernels.
 
 python benchmarks/symbolic.py
 """
 
 import time
+from functools import partial
 
 import jax
 import numpy as np
@@ -74,11 +75,33 @@ def row(title, function, density, truth, design):
     models = [function, ml.Model.from_density(density, function.params, support=function.support)]
     (data,) = ml.simulate(function, truth, seed=1, **design)
     jax.clear_caches()
-    first_fit, fit = first_and_best([lambda m=m: ml.fit(m, data) for m in models], 60)
-    studies = [lambda m=m: ml.coverage(m, truth, replicates=REPLICATES, seed=1, **design) for m in models]
+    first_fit, fit = first_and_best([partial(ml.fit, m, data) for m in models], 60)
+    studies = [partial(ml.coverage, m, truth, replicates=REPLICATES, seed=1, **design) for m in models]
     first_study, study = first_and_best(studies, 9)
     pairs = [first_fit, 1e3 * fit, first_study, 1e6 * study / REPLICATES]
     return [title, *(f"{formula:.1f} / {written:.1f}" for written, formula in pairs)]
+
+
+def kernel_rows():
+    random, positive = np.random.default_rng(0), ml.positive()
+    counts = ml.Model.from_density("rate^y / factorial(y)^nu", {"rate": positive, "nu": positive})
+    angles = ml.Model.from_sympy(
+        "kappa * cos(y - mu)",
+        {"mu": ml.interval(-np.pi, np.pi), "kappa": positive},
+        support=ml.interval(-np.pi, np.pi),
+    )
+    regression = ml.Model.from_sympy(
+        "y * (a + b * x) - nu * log(factorial(y))", {"a": None, "b": None, "nu": positive}
+    )
+    x = random.normal(size=1000)
+    for title, kernel, data in [
+        ("COM-Poisson, n = 200", counts, random.poisson(4, 200)),
+        ("Von Mises, n = 200", angles, random.vonmises(0.5, 3, 200)),
+        ("COM-Poisson regression, n = 1,000", regression, {"x": x, "y": random.poisson(np.exp(1 + x / 3))}),
+    ]:
+        model = ml.normalised(kernel)
+        (first,), (best,) = first_and_best([partial(ml.fit, model, data)], 5)
+        yield [title, f"{first:.1f}", f"{1e3 * best:.0f}"]
 
 
 def main():
@@ -86,6 +109,7 @@ def main():
     ml.fit(lambda m: -((m - 1.0) ** 4) - m**2, start={"m": 0.0})  # so that no case pays for JAX's own start
     columns = ["Formula / JAX function", "First fit s", "Then ms", "First study s", "Then µs a replicate"]
     print_table(columns, [row(*case) for case in CASES])
+    print_table(["Normalised kernel", "First fit s", "Then ms"], kernel_rows())
 
 
 if __name__ == "__main__":

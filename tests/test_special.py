@@ -17,6 +17,7 @@ from mlejax.likelihood.density import trace_density
 from mlejax.likelihood.derivatives import _split
 from mlejax.likelihood.substitutes import substituted
 from mlejax.modelling.data import bind
+from mlejax.tracing import vector_gamma
 
 POSITIVE, INF, NAN = ml.positive(), np.inf, np.nan
 FUNCTIONS = {
@@ -282,3 +283,13 @@ def test_jaxs_betaln_is_accurate_in_a_density_and_is_left_as_it_was():
         expected = [float(mpmath.log(mpmath.beta(1.5, value))) for value in b]
     np.testing.assert_allclose(likelihood.pointwise({"a": 1.5}), expected, rtol=1e-14)
     assert str(jax.make_jaxpr(lambda b: special.betaln(1.5, b))(b)) == str(before)
+
+
+def test_the_vectorised_digamma_and_trigamma_agree_with_mpmath():
+    random = np.random.default_rng(0)
+    x = np.concatenate(
+        [10 ** random.uniform(-100, 100, 50), random.uniform(-20, 20, 200), [-1e-9, -0.5, 1, 2]]
+    )
+    exact = np.array([[mpmath.polygamma(order, value) for value in x] for order in (0, 1)], float)
+    np.testing.assert_allclose(vector_gamma.digamma(x, jnp.log), exact[0], rtol=1e-14, atol=1e-14)
+    np.testing.assert_allclose(vector_gamma.trigamma(x), exact[1], rtol=1e-14)

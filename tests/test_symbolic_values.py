@@ -127,7 +127,8 @@ def check_random_expression(seed, depth=3):
     expression = random_expression(generator, depth)
     domains = {a: POSITIVE, b: UNIT, v: REAL}
     params = {symbol: domain for symbol, domain in domains.items() if expression.has(symbol)}
-    if not params or expression.has(sp.I, sp.zoo, sp.nan, sp.arg):
+    has_a_pole = any(0 in node.args for node in expression.atoms(sp.beta))
+    if not params or has_a_pole or expression.has(sp.I, sp.zoo, sp.nan, sp.arg):
         return 0
     columns = {x: numbers.gamma(2, size=8), a: numbers.gamma(2, size=8), b: numbers.random(8)}
     columns |= {u: numbers.normal(0, 2, 8), v: numbers.normal(0, 2, 8)}

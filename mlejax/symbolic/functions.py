@@ -100,6 +100,13 @@ GammaSign = _function("GammaSign", gamma_sign, sympy.Function)
 SignOfGap = _function("SignOfGap", logs.sign_of_gap, sympy.Function)
 
 
+def _is_real(number: sympy.Expr) -> bool:
+    try:
+        return bool(number.evalf().is_extended_real)
+    except ValueError:  # at a pole of the gamma function
+        return False
+
+
 def refuse_unknown(formula: sympy.Basic) -> None:
     """Names all that a canonical formula has and JAX cannot compute. A constant may be anything real."""
     unknown, pending, seen = set(), [formula], set()
@@ -109,7 +116,7 @@ def refuse_unknown(formula: sympy.Basic) -> None:
             continue
         seen.add(node)
         if isinstance(node, sympy.Expr) and node.is_number and not node.has(sympy.Symbol):
-            if node is not sympy.nan and not node.evalf().is_extended_real:
+            if node is not sympy.nan and not _is_real(node):
                 raise ModelError(f"The formula has {node}, which is not a real number.")
             continue
         if isinstance(node, sympy.besseli) and node.args[0] not in (0, 1):

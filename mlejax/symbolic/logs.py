@@ -117,7 +117,17 @@ class Expansion:
         return self.add([parts.log, self.plain_log(size)])
 
     def times(self, factor: Expr, total: Expr) -> Expr:
-        return self.add(factor * term for term in Add.make_args(total))
+        """Multiplied out, but for a linear predictor, which is better computed once."""
+        terms = Add.make_args(total)
+        linear = [
+            term
+            for term in terms
+            if term.is_Mul and all(part.is_symbol or part.is_Number for part in term.args)
+        ]
+        if len(linear) > 2:
+            plain = [term for term in terms if term in linear or term.is_symbol]
+            terms = [Add(*plain), *(term for term in terms if term not in plain)]
+        return self.add(factor * term for term in terms)
 
     def add(self, terms: Iterable[Expr]) -> Expr:
         return Add(*terms)

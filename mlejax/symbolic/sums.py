@@ -55,6 +55,11 @@ def split_difference(expansion: Expansion, first: Expr, second: Expr) -> Split:
         return Split(S.One, shared + not_second)
     if second == 0 and not_first is not None:
         return Split(S.NegativeOne, shared + not_first)
+    if first.func is second.func is f.LogHalfErfc:
+        (u,), (v,) = first.args, second.args
+        side = f.SignOfGap(u, -v)  # a change of sign gives the complement
+        tails = f.LogHalfErfc(side * u), f.LogHalfErfc(side * v)
+        return Split(f.SignOfGap(v, u), shared + f.LogAbsDiffExp(*tails))
     parts = _difference(first, second)
     if not_first is not None and not_second is not None:
         conditions = [first + second > _NEARLY_CERTAIN, sympy.true]

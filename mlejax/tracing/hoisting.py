@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from mlejax.tracing import vector_log
+from mlejax.tracing import vector_gamma, vector_log
 from mlejax.tracing.graph import Step
 from mlejax.tracing.program import trace
 
@@ -33,7 +34,12 @@ def hoist(function: Callable[[jax.Array], Any], example: Any) -> Callable[[jax.A
 
 
 def _apply(step: Step, *operands: Any) -> list[Any]:
-    faster = vector_log.replacements().get(step.name)
+    logs = vector_log.replacements()
+    if step.name == "digamma":
+        return [vector_gamma.digamma(*operands, logs.get("log", jnp.log))]
+    if step.name == "polygamma" and isinstance(operands[0], np.floating) and operands[0] == 1:
+        return [vector_gamma.trigamma(operands[1])]
+    faster = logs.get(step.name)
     if faster and np.ndim(operands[0]) and operands[0].dtype == float:
         return [faster(*operands)]
     return step.apply(*operands)
