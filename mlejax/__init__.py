@@ -26,7 +26,7 @@ from mlejax.studies.coverage import coverage
 from mlejax.studies.simulate import simulate
 from mlejax.studies.study import CoverageStudy
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CoverageStudy",
