@@ -36,7 +36,7 @@ def hoist(function: Callable[[jax.Array], Any], example: Any) -> Callable[[jax.A
 def _apply(step: Step, *operands: Any) -> list[Any]:
     logs = vector_log.replacements()
     if step.name == "digamma":
-        return [vector_gamma.digamma(*operands, logs.get("log", jnp.log))]
+        return [vector_gamma.digamma(operands[0], logs.get("log", jnp.log))]
     if step.name == "polygamma" and isinstance(operands[0], np.floating) and operands[0] == 1:
         return [vector_gamma.trigamma(operands[1])]
     faster = logs.get(step.name)
