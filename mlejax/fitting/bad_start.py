@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mlejax.errors import DataError, ModelError, listing
+from mlejax.errors import DataError, ModelError
 from mlejax.fitting.terms import evaluate
 from mlejax.likelihood.faults import faulty_derivatives, row_values
 from mlejax.modelling.data import Data, rows_named
-from mlejax.modelling.layout import label
+from mlejax.modelling.layout import describe_point
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.starts import candidate_starts
@@ -18,8 +18,7 @@ def explain_bad_start(
     """Blames the data for a row that is impossible at every start, and otherwise the start."""
     layout = fitter.problem.layout
     terms, params = evaluate(fitter, start)
-    entries = ((name, index) for name, domain in model.params.items() for index in domain.indices)
-    point = listing((f"{label(name, index)} = {params[name][index]:.6g}" for name, index in entries), 12)
+    point = describe_point(model.params, params)
     if np.isfinite(terms).all():
         fault = faulty_derivatives(fitter.problem, fitter.responses[0], start) or (
             "Look for sqrt, log or a division at 0, in either branch of a jnp.where too."

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from mlejax.compose.normalised import NOT_INDEPENDENT, kernel_of
-from mlejax.errors import ModelError, listing
+from mlejax.errors import ModelError
 from mlejax.fitting.terms import evaluate
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
-from mlejax.modelling.layout import Values, label
+from mlejax.modelling.layout import Values, describe_point
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
 from mlejax.simulation.rows import RowDensities, row_densities
@@ -63,8 +63,9 @@ def check_constant(model: Model, data: Data, fitter: Fitter, estimate: np.ndarra
         outcome = f"{'sums' if densities.discrete else 'integrates'} to {total}{place}, not 1"
     else:
         return
+    point = describe_point(model.params, params)
     raise ModelError(
-        f"The normalising constant cannot be trusted at the estimate ({_point(model, params)}). By a second "
+        f"The normalising constant cannot be trusted at the estimate ({point}). By a second "
         f"method, the density {outcome}. The kernel may have a narrow peak that was missed, or rise again "
         f"far out in a tail, which a narrower support would cure. {_LIMITS}"
     )
@@ -80,7 +81,7 @@ def explain_bad_constant(model: Model, data: Data, fitter: Fitter, start: np.nda
         return None
     word = "sum" if rows.densities(np.zeros(rows.rows, int)).discrete else "integral"
     subject = f"The {word} of exp(logpdf) over {model.response} in {model.support}"
-    point = f"at {_point(model, params)}, and no better start was found"
+    point = f"at {describe_point(model.params, params)}, and no better start was found"
     if np.isfinite(terms).all():
         return ModelError(
             f"{subject} has no derivatives that can be trusted {point}. A parameter may move a pole, a cusp "
@@ -149,8 +150,3 @@ def _divergent_end(rows: RowDensities) -> float | None:
             if len(row) > 1 and row[-1] > row[-2] - 1e-6:
                 return end
     return None
-
-
-def _point(model: Model, params: Values) -> str:
-    entries = ((name, index) for name, domain in model.params.items() for index in domain.indices)
-    return listing((f"{label(name, index)} = {params[name][index]:.6g}" for name, index in entries), 12)

@@ -18,6 +18,12 @@ def label(name: str, index: tuple[int, ...]) -> str:
     return f"{name}[{','.join(map(str, index))}]" if index else name
 
 
+def describe_point(domains: Mapping[str, Domain], params: Values) -> str:
+    """Such as "mu[0] = 1.5 and sigma = 2"."""
+    entries = ((name, index) for name, domain in domains.items() for index in domain.indices)
+    return listing((f"{label(name, index)} = {params[name][index]:.6g}" for name, index in entries), 12)
+
+
 def read_values(domains: Mapping[str, Domain], given: Any, role: str, drop_invalid: bool = False) -> Values:
     """Checks values given by name, as "mu" or as "mu[0]". Entries that were not given are NaN."""
     if given is None:
