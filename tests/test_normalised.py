@@ -266,7 +266,7 @@ def test_a_kernel_that_would_be_silently_wrong_is_refused(kernel, message):
 
 def test_an_infinite_integral_and_a_missed_peak_are_refused():
     def kernel(y, sign, s):  # nothing points to the spike, and no node lands on it
-        return jnp.logaddexp(sign * (y / s) ** 2, 9 - (1e5 * y - 123456) ** 2)
+        return jnp.logaddexp(sign * (y / s) ** 2, 9 - (1e5 * jnp.sinh(y) - 1e5 * np.sinh(1.23456)) ** 2)
 
     model = ml.normalised(ml.Model(kernel, {"s": ml.positive()}, support=ml.real()))
     y = np.append(np.random.default_rng(8).normal(size=30), 1.23456)
@@ -274,3 +274,15 @@ def test_an_infinite_integral_and_a_missed_peak_are_refused():
         ml.fit(model, {"y": y, "sign": 1})
     with pytest.raises(ml.ModelError, match=r"cannot be trusted.*integrates to 1\.0\d+, not 1"):
         ml.fit(model, {"y": y, "sign": -1})
+
+
+def test_a_truncated_model_drops_the_sampler_of_the_whole_one():
+    model = ml.Model(
+        lambda y, rate: -rate * y,
+        {"rate": ml.positive()},
+        support=ml.unit(),
+        sample=lambda key, dims, rate: ml.variates.exponential(key, dims, 1 / rate),
+        quantile=lambda p, rate: -jnp.log1p(-p) / rate,
+    )
+    truncated = ml.normalised(model)
+    assert (truncated.sample, truncated.quantile) == (None, None)

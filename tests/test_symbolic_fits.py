@@ -150,6 +150,15 @@ def test_a_kernel_with_its_sum_written_in_or_left_to_normalised():
         ("Sum(m^j * exp(-m - 1) / (factorial(j) * factorial(y - j)), (j, 0, y))", stats.poisson(3.5).logpmf),
         ("Integral(m * exp(-m * t), (t, y, y + 1))", stats.geom(-np.expm1(-2.5), -1).logpmf),
         ("Integral(m * exp(-m * t), (t, y, oo))", stats.expon(0, 1 / 2.5).logsf),
+        (
+            "1 - Sum(m^j * exp(-m) / factorial(j), (j, 0, Min(y, 3) - 1))",
+            lambda y: stats.poisson(2.5).logsf(y.clip(0, 3) - 1),
+        ),
+        (  # a narrow bump, far along a range that is empty in one row
+            "exp(-Integral(m + Abs(y) * exp(-(t - 173)^2 * 50), (t, 0, y)))",
+            lambda y: -2.5 * y - (y > 173) * y * np.sqrt(np.pi / 50),
+        ),
+        ("Integral((Abs(y - t - 0.3) < 0.01) * m, (t, -oo, oo))", lambda y: np.log(0.05) + 0 * y),
         ("Sum((-m)^j / factorial(j), (j, 0, 60)) * m^y / factorial(y)", stats.poisson(2.5).logpmf),
     ],
 )

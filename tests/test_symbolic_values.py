@@ -198,7 +198,7 @@ def test_a_formula_keeps_its_derivatives_where_a_part_vanishes(text, observed, p
 
 
 def test_a_factor_with_the_power_zero_needs_no_value():
-    hurdle = "a^(x == 0) * ((1 - a) * exp(-(log(x) - b)^2) / x)^(x > 0)"
+    hurdle = "a^(x == 0) * ((1 - a) * exp(-(log(x) - b)^2) * x^a)^(x > 0)"
     likelihood = ml.Likelihood(ml.Model.from_density(hurdle, {"a": UNIT, "b": REAL}), [0, 1])
     np.testing.assert_allclose(likelihood.score({"a": 0.25, "b": 3}), [4 - 4 / 3, -6])
 

@@ -69,7 +69,9 @@ def normalised(model: Model) -> Model:
     # As an argument of a partial, the user's function stays in sight of the check for changed globals.
     logpdf = partial(log_density, model.logpdf)
     vars(logpdf).update(signature=model.signature, __name__=model.name, kernel=model)
-    return altered(model, logpdf=logpdf, source=model.source and model.source.normalised(response))
+    source = model.source and model.source.normalised(response)
+    # These describe the kernel's own distribution, which a narrower support would have truncated.
+    return altered(model, logpdf=logpdf, source=source, sample=None, quantile=None, logcdf=None, logsf=None)
 
 
 def kernel_of(model: Model) -> Model | None:

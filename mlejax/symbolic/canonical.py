@@ -120,7 +120,8 @@ class Canonical:
         if count is S.Infinity:
             raise ModelError(
                 f"The {kind.__name__} over {index} needs whole numbers as its limits, not {first} and "
-                f"{last}. Write the formula for one observation: mlejax sums over the rows."
+                f"{last}. Write the formula for one observation, since mlejax sums over the rows, "
+                "and a rising product as rf(x, k)."
             )
         self.terms += max(count, 0)
         if self.terms > MOST_TERMS:

@@ -80,8 +80,16 @@ class Columns:
             whole = replace(whole, lower=max(whole.lower, 0.0))
             use = "a count" if name in self.counts else "an index"
             return ColumnRule(whole, f"The formula uses {name} as {use}, which must be in {whole}.")
-        if any(Symbol(name) in variables(index) and not index.atoms(sympy.Function) for index in indices):
-            return ColumnRule(whole, f"The formula uses {name} in an index, so it must be in {whole}.")
+        ends = [
+            end
+            for total in self.log_density.atoms(sympy.Sum)
+            for limits in total.limits
+            for end in limits[1:]
+        ]
+        if any(Symbol(name) in variables(part) and not part.atoms(sympy.Function) for part in indices + ends):
+            return ColumnRule(
+                whole, f"The formula uses {name} in an index or a limit, so it must be in {whole}."
+            )
         reason = f"The assumptions of the symbol {name} put it in {domain}."
         return ColumnRule(domain, reason) if domain else None
 

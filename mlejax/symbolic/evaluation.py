@@ -25,6 +25,9 @@ from mlejax.variates.quadrature import log_integral
 _LONG_PREDICTOR = 4  # terms, from which a matrix product is quicker than a derivative for each pair
 
 
+Signed = tuple[int, Any]  # 1 or -1, and what it multiplies
+
+
 class Kind(IntFlag):
     CONSTANT = 0
     PARAMS = 1
@@ -110,10 +113,16 @@ class Evaluation:
         constants, params, data, mixed = self.by_kind(terms).values()
         # A constant joins the data, since x - 1e9 - mu must lose its 1e9 first.
         groups = [constants + data, params] if data else [constants + params]
-        parts = [reduce(jnp.add, map(self, group)) for group in groups if group]
-        return reduce(jnp.add, parts + self.with_matrix_product(mixed))
+        parts = [self.signed(group) for group in groups if group] + self.with_matrix_product(mixed)
+        sign, total = reduce(_signed_sum, parts)
+        return total if sign > 0 else -total
 
-    def with_matrix_product(self, terms: Sequence[Expr]) -> list[Any]:
+    def signed(self, terms: Sequence[Expr]) -> Signed:
+        """Minus signs are held back, so that x - m is a subtraction, whose m a sampler takes as a hint."""
+        parts = ((-1, self(-term)) if term.could_extract_minus_sign() else (1, self(term)) for term in terms)
+        return reduce(_signed_sum, parts)
+
+    def with_matrix_product(self, terms: Sequence[Expr]) -> list[Signed]:
         """The values to add up, with those of a long linear predictor already joined as X @ b."""
         linear = {}
         for term in terms if len(terms) >= _LONG_PREDICTOR else ():
@@ -123,10 +132,10 @@ class Evaluation:
                 if jnp.ndim(column) == 1 and jnp.ndim(coefficient) == 0:
                     linear[term] = column, coefficient
         if len(linear) < _LONG_PREDICTOR:
-            return [self(term) for term in terms]
+            return [self.signed([term]) for term in terms]
         columns, coefficients = zip(*linear.values(), strict=True)
         predictor = jnp.stack(jnp.broadcast_arrays(*columns), axis=1) @ jnp.stack(coefficients)
-        return [predictor, *(self(term) for term in terms if term not in linear)]
+        return [(1, predictor), *(self.signed([term]) for term in terms if term not in linear)]
 
     def multiply(self, factors: Sequence[Expr]) -> Any:
         constants, params, data, mixed = self.by_kind(factors).values()
@@ -134,7 +143,7 @@ class Evaluation:
             weight = self(Mul(*data))
             counts = weight != 0
             return jnp.where(counts, weight * Branch(self, counts)(Mul(*constants, *params, *mixed)), 0.0)
-        logs = [factor for factor in mixed + data + params if _has_log(factor)]
+        logs = sorted(filter(_has_log, mixed + data + params), key=lambda factor: bool(factor.is_Piecewise))
         if logs and (data or mixed) and len(factors) > len(constants) + 1:
             return times_log(self(Mul(*(f for f in factors if f is not logs[0]))), self(logs[0]))
         parts = [reduce(jnp.multiply, map(self, group)) for group in (constants + params, data) if group]
@@ -160,7 +169,7 @@ class Evaluation:
             return math.nan
         value, condition = pairs[0].args
         if not variables(condition):
-            return self(value) if condition else self.choose(pairs[1:])
+            return self(value) if condition.doit() else self.choose(pairs[1:])
         is_taken = self(condition)
         is_known = not self.kind(condition) & Kind.PARAMS
 
@@ -203,6 +212,12 @@ class Branch(Evaluation):
             return all(map(self.is_shared, node.args))
         is_scalar = self.kind(node) == Kind.PARAMS and jnp.ndim(self.is_taken) > 0
         return bool(node.is_symbol or node.is_Number or is_scalar) and not _is_looked_up(node)
+
+
+def _signed_sum(first: Signed, second: Signed) -> Signed:
+    if first[0] == second[0]:
+        return first[0], first[1] + second[1]
+    return 1, first[1] - second[1] if first[0] > 0 else second[1] - first[1]
 
 
 def _is_looked_up(node: Basic) -> bool:

@@ -18,8 +18,8 @@ from mlejax.tracing.graph import Graph, Step
 from mlejax.tracing.program import static, trace
 
 _MOST_LANDMARKS = 16
-_MOVES = ("broadcast_in_dim", "convert_element_type", "reshape")
-_COMPARISONS = ("sub", "eq", "ne", "lt", "le", "gt", "ge", "max", "min")
+_SCALINGS = ("mul", "neg", "broadcast_in_dim", "convert_element_type", "reshape")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge", "max", "min")
 
 
 @jax.tree_util.register_dataclass
@@ -102,16 +102,23 @@ class Integrand:
         return np.finfo(float).eps * self.in_full(output, size(output, 12))
 
     def landmarks(self) -> jax.Array:
-        """The numbers that x is compared with, such as a mean, along the first axis."""
+        """The x at which a line in it meets 0 or a threshold, such as m for x - m, along the first axis."""
+        meetings = _meetings(self.graph.arguments[0], self.steps)
+        if not meetings:
+            return jnp.zeros((0, self.rows))
+        lines = [line for line, _ in meetings]
+
+        def at(x: jax.Array) -> list[jax.Array]:
+            values = self.values(x, lines)
+            return [self.in_full(line, values[line]).astype(float) for line in lines]
+
         known = {**self.graph.literals, **dict(zip(self.slots, self.partners, strict=True))}
-        copies = set(self.graph.arguments)
-        found: dict[int, jax.Array] = {}
-        for step in self.steps:
-            if step.name in _MOVES and step.inputs[0] in copies:
-                copies.update(step.outputs)
-            elif step.name in _COMPARISONS and not copies.isdisjoint(step.inputs):
-                found |= {slot: self.by_row(known[slot]) for slot in step.inputs if slot in known}
-        return jnp.concatenate([np.zeros((0, self.rows)), *found.values()])[:_MOST_LANDMARKS]
+        heights, slopes = jax.jvp(at, (jnp.zeros(self.rows),), (jnp.ones(self.rows),))
+        found = [
+            self.by_row(((0.0 if level is None else known[level]) - height) / slope)
+            for (_, level), height, slope in zip(meetings, heights, slopes, strict=True)
+        ]
+        return jnp.nan_to_num(jnp.concatenate(found)[:_MOST_LANDMARKS], posinf=0, neginf=0)
 
     def by_row(self, value: Any) -> jax.Array:
         """Any array as a matrix with a column for each row."""
@@ -160,6 +167,26 @@ def _sine_and_cosine(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
 def _turn(point: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple:
     sine, cosine = _sine_and_cosine(*point)
     return (sine, cosine), (cosine * tangents[0], -sine * tangents[0])
+
+
+def _meetings(x: int, steps: list[Step]) -> list[tuple[int, int | None]]:
+    """Slots that are lines in x, each with the slot of the level that it meets, or None for 0."""
+    with_x = {x, *(slot for step in steps for slot in step.outputs)}
+    shifts: dict[int, int | None] = {x: None}  # for each line, the step that last shifted it
+    found: list[tuple[int | None, int | None]] = []
+    for step in steps:
+        lines = [slot for slot in step.inputs if slot in shifts]
+        others = [slot for slot in step.inputs if slot not in with_x]
+        is_simple = len(lines) == 1 and len(others) == len(step.inputs) - 1
+        if is_simple and step.name in ("add", "sub"):
+            shifts[step.outputs[0]] = step.outputs[0]
+        elif is_simple and (step.name in _SCALINGS or (step.name == "div" and step.inputs[0] in shifts)):
+            shifts[step.outputs[0]] = shifts[lines[0]]
+        elif is_simple and step.name in _COMPARISONS:
+            found.append((lines[0], others[0]))
+        elif step.name not in ("add", "sub"):
+            found += [(shifts[line], None) for line in lines]
+    return [(line, level) for line, level in dict.fromkeys(found) if line is not None]
 
 
 def steps_with_x(graph: Graph) -> list[Step]:
