@@ -9,7 +9,7 @@ if not jax.config.read("jax_enable_x64"):
     jax.config.update("jax_enable_x64", True)
     jax.clear_caches()  # an earlier trace keeps its NumPy constants in float32
 
-from mlejax import special, variates
+from mlejax import families, special, variates
 from mlejax.compose.normalised import normalised
 from mlejax.errors import DataError, FitWarning, ModelError
 from mlejax.fitting.derived import Derived
@@ -44,6 +44,7 @@ __all__ = [
     "Status",
     "covariance",
     "coverage",
+    "families",
     "fit",
     "integers",
     "interval",

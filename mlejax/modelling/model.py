@@ -102,6 +102,7 @@ class Model:
     column_names: Mapping[str, str] = field(init=False)  # the column that each data argument reads
     column_rules: Mapping[str, ColumnRule] = field(init=False, default_factory=dict)
     source: Any = field(init=False, default=None)  # the formula, if the model was made from one
+    prefers_table: bool = field(init=False, default=False)  # `sample` is for where the table is refused
 
     def __post_init__(self) -> None:
         signature = Signature.of(self.logpdf, "logpdf")

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from mlejax.errors import ModelError
+from mlejax.errors import DataError, ModelError
 from mlejax.likelihood.density import as_floats, trace_on_data
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
@@ -52,9 +52,14 @@ def make_sampler(model: Model, design: Data, truth: Values, fixed: Values) -> tu
     own = own_sampler(model, design, truth) if model.sample or model.quantile else None
     shape = own.program.result_types.shape if own else (design.rows,)
     problem = Problem.of(model, design.with_column(model.response, jax.ShapeDtypeStruct(shape, float)), fixed)
-    if own:
+    if own and not model.prefers_table:
         return own, problem
-    table = tabulate_rows(model, problem, design.rows, truth, "The response cannot be simulated").table
+    try:
+        table = tabulate_rows(model, problem, design.rows, truth, "The response cannot be simulated").table
+    except (DataError, ModelError):
+        if own is None:
+            raise
+        return own, problem
     return DensitySampler(table, design.rows), problem
 
 

@@ -9,13 +9,14 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import erfc, i0e, i1e
+from jax.scipy.special import erfc, gammaln, i0e, i1e
 
-from mlejax.special.gamma import polynomial
+from mlejax.special.gamma import polynomial, stirling_series
 from mlejax.special.logs import times_log
 
 _TERMS = np.arange(1, 15)  # beyond each threshold below, this many give 1e-16
 _FAR_ERFC, _SMALL_BESSEL, _FAR_BESSEL, _SMALL_PRODUCT = 10.0, 1.0, 30.0, 0.05
+_SMALL_STEP = 0.1
 
 
 def log_half_erfc(z: jax.Array) -> jax.Array:
@@ -25,8 +26,19 @@ def log_half_erfc(z: jax.Array) -> jax.Array:
     tail = erfc(jnp.where(is_infinite, 100.0, jnp.where(is_left, -z, z))) / 2
     near = jnp.where(is_left, jnp.log1p(-tail), jnp.log(jnp.where(is_left | is_far, 1.0, tail)))
     far = jnp.where(is_far & ~is_infinite, z, _FAR_ERFC)
-    series = _log_series(0.5 - _TERMS, jnp.square(1 / far)) - jnp.log(2 * math.sqrt(math.pi) * far)
-    return jnp.where(is_far, jnp.where(is_infinite, -jnp.inf, series - far * far), near)
+    return jnp.where(is_far, jnp.where(is_infinite, -jnp.inf, _far_half_erfcx(far) - far * far), near)
+
+
+def log_half_erfcx(z: jax.Array) -> jax.Array:
+    """log(exp(z²) erfc(z) / 2): the log of a normal tail over its density, apart from a constant."""
+    is_far = z > _FAR_ERFC
+    near = jnp.where(is_far, 0.0, z)
+    far = _far_half_erfcx(jnp.where(is_far, z, _FAR_ERFC))
+    return jnp.where(is_far, far, log_half_erfc(near) + near * near)
+
+
+def _far_half_erfcx(z: jax.Array) -> jax.Array:
+    return _log_series(0.5 - _TERMS, jnp.square(1 / z)) - jnp.log(2 * math.sqrt(math.pi) * z)
 
 
 def log_bessel_i(order: int, z: jax.Array) -> jax.Array:
@@ -52,6 +64,18 @@ def log1p_over(k: jax.Array, u: jax.Array) -> jax.Array:
 def expm1_over(k: jax.Array, u: jax.Array) -> jax.Array:
     """(exp(k u) - 1) / k, as in the transformation of Box and Cox."""
     return _over(jnp.expm1, 1 / (_TERMS + 1), k, u)
+
+
+def log_rising_excess(t: jax.Array, k: jax.Array) -> jax.Array:
+    """log of (1 + t) (1 + 2 t) ... (1 + (k - 1) t), for any k of 0 or more. It is smooth down to t = 0.
+
+    With a = 1 / t this is log(Gamma(a + k) / Gamma(a)) - k log a, whose parts cancel when a is large.
+    """
+    is_small = t < _SMALL_STEP
+    small, a = jnp.where(is_small, t, _SMALL_STEP), 1 / jnp.where(is_small, _SMALL_STEP, t)
+    series = (k - 0.5) * jnp.log1p(k * small) + (log1p_over(small, k) - k)
+    series += stirling_series(small / (1 + k * small)) - stirling_series(small)
+    return jnp.where(is_small, series, gammaln(a + k) - gammaln(a) - k * jnp.log(a))
 
 
 def _over(function: Callable[..., jax.Array], ratios: np.ndarray, k: jax.Array, u: jax.Array) -> jax.Array:

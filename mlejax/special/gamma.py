@@ -83,7 +83,11 @@ def _log_factorial(k: jax.Array) -> jax.Array:
 @jax.custom_jvp
 def stirling_remainder(x: jax.Array) -> jax.Array:
     """log Gamma(x) less Stirling's approximation to it, for x of 10 or more."""
-    inverse = 1 / x
+    return stirling_series(1 / x)
+
+
+def stirling_series(inverse: jax.Array) -> jax.Array:
+    """The same, as a function of 1 / x."""
     return polynomial(_STIRLING, inverse * inverse) * inverse
 
 

@@ -68,6 +68,17 @@ def _log_flat_at_zero_rule(point: tuple[jax.Array], tangents: tuple[jax.Array]) 
     return log_flat_at_zero(size), jnp.where(size == 0, 0.0, tangents[0] / jnp.where(size == 0, 1.0, size))
 
 
+@jax.custom_jvp
+def log1p_flat(u: jax.Array) -> jax.Array:
+    """log(1 + u), which likewise has no slope at the log of 0."""
+    return jnp.log1p(u)
+
+
+@log1p_flat.defjvp
+def _log1p_flat_rule(point: tuple[jax.Array], tangents: tuple[jax.Array]) -> Pair:
+    return log1p_flat(*point), jax.jvp(log_flat_at_zero, (1 + point[0],), tangents)[1]
+
+
 def _gap(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.where(jnp.isinf(a) & (a == b), 0.0, a - b)
 

@@ -104,7 +104,7 @@ def coverage(
     with progress("Simulating", count * len(designs)) as advance:
         for design in designs:
             source = Replicates.of(model, design, values, held, seed, batch_size)
-            if (model.sample or model.quantile) and is_regular:
+            if (model.sample or model.quantile) and not model.prefers_table and is_regular:
                 check_sampler(source, true_free)
             problem = replace(source.problem, conditions=conditions)
             experiment = Experiment(source, problem, quantities, first_free, solver).rehearsed(count)

@@ -1,0 +1,118 @@
+"""Families of proportions, and of the successes in a number of trials."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.special import gammaln
+
+from mlejax import variates
+from mlejax.families.family import COUNTS, POSITIVE, UNIT, Family, Start
+from mlejax.families.tails import Tails, beta_tails, odds_tails
+from mlejax.modelling.domains import Integers
+from mlejax.special.asymptotic import log_rising_excess
+from mlejax.special.forward import with_forward_partials
+from mlejax.special.gamma import log_beta, log_rising
+from mlejax.special.logs import log1p_flat, log_add_exp, log_flat_at_zero, times_log
+from mlejax.variates.rejection import Dims
+
+
+class Beta(Family):
+    def logpdf(self, x: Array, mean: Array, precision: Array) -> Array:
+        a, b = _shapes(mean, precision)
+        return times_log(a - 1, jnp.log(x)) + times_log(b - 1, jnp.log1p(-x)) - log_beta(a, b)
+
+    def tails(self, x: Array, mean: Array, precision: Array) -> Tails:
+        return beta_tails(*_shapes(mean, precision), x)
+
+    def sample(self, key: Array, dims: Dims, mean: Array, precision: Array) -> Array:
+        return variates.beta(key, dims, *_shapes(mean, precision))
+
+    def start(self, x: np.ndarray) -> Start:
+        return {"mean": x.mean(), "precision": np.mean(x * (1 - x)) / x.var()}
+
+
+class Bernoulli(Family):
+    def logpdf(self, x: Array, p: Array) -> Array:
+        return _log_sequence(x, 1 - x, p)
+
+    def tails(self, x: Array, p: Array) -> Tails:
+        return log1p_flat(-p) + x, log_flat_at_zero(p) + x  # x is 0 here, or NaN
+
+    def sample(self, key: Array, dims: Dims, p: Array) -> Array:
+        return variates.bernoulli(key, dims, p)
+
+    def start(self, x: np.ndarray) -> Start:
+        return {"p": x.mean()}
+
+
+class Binomial(Family):
+    def logpdf(self, x: Array, trials: Array, p: Array) -> Array:
+        return _log_binomial(x, trials, p)
+
+    def tails(self, x: Array, trials: Array, p: Array) -> Tails:
+        return beta_tails(x + 1, trials - x, p)[::-1]
+
+    def sample(self, key: Array, dims: Dims, trials: Array, p: Array) -> Array:
+        return variates.binomial(key, dims, trials, p)
+
+    def start(self, x: np.ndarray, trials: np.ndarray) -> Start:
+        return {"p": x.mean() / trials.mean()}
+
+
+class BetaBinomial(Family):
+    """Each trial succeeds with the probability p, and any two have the correlation rho."""
+
+    def logpdf(self, x: Array, trials: Array, p: Array, rho: Array) -> Array:
+        """Written as a correction to the binomial, which is smooth down to rho = 0."""
+        parts = jnp.stack(jnp.broadcast_arrays(x, trials - x, trials, p, 1 - p, 1.0, rho / (1 - rho)))
+        counts, shares, step = parts[:3], parts[3:6], parts[6]  # stacked, to compile once
+        successes, failures, both = log_rising_excess(step / (shares + (shares == 0)), counts)
+        return _log_binomial(x, trials, p) + successes + failures - both
+
+    def tails(self, x: Array, trials: Array, p: Array, rho: Array) -> Tails:
+        return odds_tails(with_forward_partials(_beta_binomial_log_odds)(x, trials, p, rho))
+
+    def sample(self, key: Array, dims: Dims, trials: Array, p: Array, rho: Array) -> Array:
+        chance_key, count_key = jax.random.split(key)
+        chance = variates.beta(chance_key, dims, *_shapes(p, (1 - rho) / rho))
+        return variates.binomial(count_key, dims, trials, jnp.where(rho * p * (1 - p) == 0, p, chance))
+
+    def start(self, x: np.ndarray, trials: np.ndarray) -> Start:
+        return {"p": x.mean() / trials.mean()}
+
+
+def _shapes(mean: Array, precision: Array) -> tuple[Array, Array]:
+    return mean * precision, (1 - mean) * precision
+
+
+def _log_sequence(successes: Array, failures: Array, p: Array) -> Array:
+    return times_log(successes, log_flat_at_zero(p)) + times_log(failures, log1p_flat(-p))
+
+
+def _log_binomial(x: Array, trials: Array, p: Array) -> Array:
+    fewer = jnp.minimum(x, trials - x)
+    return _log_sequence(x, trials - x, p) + (log_rising(trials - fewer + 1, fewer) - gammaln(fewer + 1))
+
+
+def _beta_binomial_log_odds(x: Array, trials: Array, p: Array, rho: Array) -> Array:
+    """There is no closed form. So every probability is summed, each from its ratio to the one before."""
+
+    def add_count(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        k, term, lower, upper = state
+        success, failure = p * (1 - rho) + (k - 1) * rho, (1 - p) * (1 - rho) + (trials - k) * rho
+        term += log_flat_at_zero(jnp.where(k <= trials, (trials - k + 1) / k * success / failure, 0.0))
+        total = log_add_exp(jnp.where(k <= x, lower, upper), term)
+        return k + 1, term, jnp.where(k <= x, total, lower), jnp.where(k <= x, upper, total)
+
+    most = jnp.max(trials, where=jnp.isfinite(trials), initial=0.0)
+    zeros = jnp.zeros_like(x + trials + p + rho)
+    start: tuple[Array, ...] = (jnp.ones(()), zeros, zeros, zeros - jnp.inf)
+    _, _, lower, upper = lax.while_loop(lambda state: state[0] <= most, add_count, start)
+    return jnp.where(p == 1, -jnp.inf, lower - upper) + 0 * x  # for an x that is NaN
+
+
+beta = Beta(UNIT, ["x"], mean=UNIT, precision=POSITIVE).model("beta")
+bernoulli = Bernoulli(Integers(0, 1), ["p"], p=UNIT).model("bernoulli")
+binomial = Binomial(COUNTS, ["p"], p=UNIT).model("binomial")
+beta_binomial = BetaBinomial(COUNTS, ["p", "rho"], p=UNIT, rho=UNIT).model("beta_binomial")
