@@ -14,6 +14,7 @@ from scipy import stats
 
 import mlejax as ml
 from mlejax.likelihood.problem import Problem
+from mlejax.likelihood.statistics import summed
 from mlejax.modelling.data import bind
 from mlejax.modelling.layout import read_values
 
@@ -213,9 +214,9 @@ def test_a_gev_started_at_shape_zero_does_not_stop_at_the_gumbel_fit():
 )
 def test_an_exponential_family_is_summed_before_the_parameters_come_in(name):
     model = getattr(ml.families, name)
-    data = bind(model, {"x": [0.2, 0.7, 0.4] if not is_discrete(name) else [0, 1, 1], "trials": [2, 3, 4]})
+    data = bind(model, {"x": [0, 1, 1] if is_discrete(name) else [0.2, 0.7, 0.4], "trials": [2, 3, 4]})
     problem = Problem.of(model, data, read_values(model.params, None, "fixed"))
-    assert problem.total.result_types.shape == ()
+    assert summed(problem.density, problem.layout, problem.fixed, dict(data.columns)) is not problem.density
 
 
 def test_a_family_is_drawn_from_its_table_unless_that_is_refused():

@@ -58,7 +58,16 @@ class GeneralisedPareto(Family):
         return scale * expm1_over(shape, -jnp.log1p(-probability))
 
     def start(self, x: np.ndarray) -> Start:
-        return {"shape": 0.0}
+        """The highest peak on a grid of shape / scale, given which the shape's estimate has a closed form."""
+        ratios = np.expm1(np.arange(-8.1, 30, 0.25)) / x.max()
+        thinned = np.sort(x)[:: -1 - x.size // 2000]
+        shapes = np.log1p(np.outer(ratios, thinned)).mean(axis=1)
+        heights = -np.log(shapes / ratios) - shapes
+        peaks = 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] > heights[2:]))
+        if not peaks.size:
+            return {"scale": x.mean(), "shape": 0.0}
+        best = peaks[heights[peaks].argmax()]
+        return {"scale": shapes[best] / ratios[best], "shape": shapes[best]}
 
 
 class Pareto(Family):
