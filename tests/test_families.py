@@ -208,6 +208,12 @@ def test_a_gev_started_at_shape_zero_does_not_stop_at_the_gumbel_fit():
     np.testing.assert_allclose([*fit.params.values(), fit.loglik], expected, rtol=0, atol=1e-6)
 
 
+def test_a_start_that_the_users_values_make_impossible_is_searched_for_instead():
+    data, reference = data_of("gpd_alae"), REFERENCES["gpd_alae"]
+    fit = ml.fit(ml.families.gpd.columns(x="excess"), data, start={"shape": -0.3})
+    assert fit.loglik == pytest.approx(reference["loglik"], rel=0, abs=1e-8)
+
+
 @pytest.mark.parametrize(
     "name",
     "bernoulli beta binomial exponential gamma geometric inverse_gaussian lognormal normal poisson von_mises".split(),

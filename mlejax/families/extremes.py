@@ -28,6 +28,8 @@ class Gumbel(Family):
 
 
 class GeneralisedExtremeValue(Family):
+    start = Gumbel.start  # which leaves the shape to be searched for
+
     def logpdf(self, x: Array, loc: Array, scale: Array, shape: Array) -> Array:
         is_outside, y = _without_shape((x - loc) / scale, shape)
         return jnp.where(is_outside, -jnp.inf, -(1 + shape) * y - jnp.exp(-y) - jnp.log(scale))
@@ -38,9 +40,6 @@ class GeneralisedExtremeValue(Family):
 
     def quantile(self, probability: Array, loc: Array, scale: Array, shape: Array) -> Array:
         return loc + scale * expm1_over(shape, -jnp.log(-jnp.log(probability)))
-
-    def start(self, x: np.ndarray) -> Start:
-        return {"shape": 0.0}  # at which every value is possible
 
 
 class GeneralisedPareto(Family):

@@ -65,10 +65,12 @@ class BetaBinomial(Family):
 
     def logpdf(self, x: Array, trials: Array, p: Array, rho: Array) -> Array:
         """Written as a correction to the binomial, which is smooth down to rho = 0."""
-        parts = jnp.stack(jnp.broadcast_arrays(x, trials - x, trials, p, 1 - p, 1.0, rho / (1 - rho)))
-        counts, shares, step = parts[:3], parts[3:6], parts[6]  # stacked, to compile once
-        successes, failures, both = log_rising_excess(step / (shares + (shares == 0)), counts)
-        return _log_binomial(x, trials, p) + successes + failures - both
+
+        def excess(count: Array, share: Array) -> Array:
+            return log_rising_excess(rho / (1 - rho) / (share + (share == 0)), count)
+
+        correction = excess(x, p) + excess(trials - x, 1 - p) - excess(trials, jnp.ones(()))
+        return _log_binomial(x, trials, p) + correction
 
     def tails(self, x: Array, trials: Array, p: Array, rho: Array) -> Tails:
         return odds_tails(with_forward_partials(_beta_binomial_log_odds)(x, trials, p, rho))

@@ -21,7 +21,7 @@ from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import bind
 from mlejax.modelling.domains import Domain, real
 from mlejax.modelling.layout import read_values
-from mlejax.modelling.model import Model
+from mlejax.modelling.model import Model, altered
 from mlejax.replication.batches import Plan
 from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
@@ -70,7 +70,12 @@ def fit(
     fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver, np.zeros(1, int))
 
     sample = _sample(problem, response)
-    fitter, (solution, (first,), attempts) = search_with_remedies(fitter, sample, given[None])
+    fitter, found = search_with_remedies(fitter, sample, given[None])
+    if found.best.outcome[0] == Outcome.BAD_START and model.start is not None:
+        # The model's start knows nothing of the user's values, beside which it may make the data impossible.
+        given = given_start(altered(model, start=None), problem.layout, bound, start)
+        fitter, found = search_with_remedies(fitter, sample, given[None])
+    solution, (first,), attempts = found
     if solution.outcome[0] == Outcome.BAD_START:
         bad_constant = explain_bad_constant(model, bound, fitter, first)
         raise bad_constant or explain_bad_start(model, bound, fitter, sample, given, first)

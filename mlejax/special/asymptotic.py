@@ -5,6 +5,7 @@ Each branch is given an argument that it can take, or its NaN would reach the gr
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -81,9 +82,25 @@ def log_rising_excess(t: jax.Array, k: jax.Array) -> jax.Array:
 def _over(function: Callable[..., jax.Array], ratios: np.ndarray, k: jax.Array, u: jax.Array) -> jax.Array:
     product = times_log(k, u)
     is_small = jnp.abs(product) < _SMALL_PRODUCT
-    series = jnp.where(is_small, u, 0.0) * (1 + _series(ratios, jnp.where(is_small, product, 0.0)))
+    series = jnp.where(is_small, u, 0.0) * _power_series(
+        (1.0, *np.cumprod(ratios).tolist()), jnp.where(is_small, product, 0.0)
+    )
     direct = function(jnp.where(is_small, 0.0, product)) / jnp.where(is_small, 1.0, k)
     return jnp.where(is_small, series, direct)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _power_series(coefficients: tuple[float, ...], u: jax.Array) -> jax.Array:
+    return polynomial(coefficients[::-1], u)
+
+
+@_power_series.defjvp
+def _power_series_rule(
+    coefficients: tuple[float, ...], point: tuple[jax.Array], tangents: tuple[jax.Array]
+) -> tuple[jax.Array, jax.Array]:
+    """Term by term, which runs faster than the chain rule through Horner's."""
+    slopes = tuple(power * c for power, c in enumerate(coefficients))[1:]
+    return _power_series(coefficients, *point), _power_series(slopes, *point) * tangents[0]
 
 
 def _series(ratios: np.ndarray, u: jax.Array) -> jax.Array:

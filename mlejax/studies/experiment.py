@@ -76,10 +76,14 @@ class Experiment:
         model, design, layout = self.replicates.model, self.replicates.design, fitter.problem.layout
         samples = np.asarray(fitter.responses)
         given = np.full((len(fitter.rows), layout.size), np.nan)
-        if model.start is not None and model.response is not None:
-            data_sets = (design.with_column(model.response, x) for x in samples[fitter.rows])
-            given = np.stack([given_start(model, layout, data) for data in data_sets])
-        return search(fitter, samples, given).best
+        if model.start is None or model.response is None:
+            return search(fitter, samples, given).best
+        data_sets = (design.with_column(model.response, x) for x in samples[fitter.rows])
+        best = search(
+            fitter, samples, np.stack([given_start(model, layout, data) for data in data_sets])
+        ).best
+        is_impossible = best.outcome == Outcome.BAD_START  # as the model's start can be, beside fixed values
+        return amend(best, is_impossible, lambda some: search(fitter[some], samples, given[some]).best)
 
 
 def _agree(a: Solution, b: Solution) -> np.ndarray:
