@@ -216,7 +216,19 @@ def test_a_start_that_the_users_values_make_impossible_is_searched_for_instead()
 
 @pytest.mark.parametrize(
     "name",
-    "bernoulli beta binomial exponential gamma geometric inverse_gaussian lognormal normal poisson von_mises".split(),
+    [
+        "bernoulli",
+        "binomial",
+        "geometric",
+        "poisson",
+        "beta",
+        "exponential",
+        "gamma",
+        "inverse_gaussian",
+        "lognormal",
+        "normal",
+        "von_mises",
+    ],
 )
 def test_an_exponential_family_is_summed_before_the_parameters_come_in(name):
     model = getattr(ml.families, name)

@@ -104,7 +104,7 @@ class StudentT(Family):
         return variates.student_t(key, dims, df, loc, scale)
 
     def start(self, x: np.ndarray) -> Start:
-        return {"df": 2.0}
+        return {"df": 0.5}  # a narrow peak on one cluster is reached only from heavy tails
 
 
 def _log_t_peak(df: Array) -> Array:
