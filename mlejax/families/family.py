@@ -44,15 +44,15 @@ class Family:
     def model(self, name: str) -> Model:
         given = list(inspect.signature(self.logpdf).parameters)[1:]
         model = Model(
-            _Function(name, self._logpdf, ["x"], given),
+            _Function(name, self._logpdf, ["x", *given]),
             self.params,
             support=self.support,
             independent=True,
-            sample=_Function(f"{name}.sample", self._sample, ["key", "dims"], given),
+            sample=_Function(f"{name}.sample", self._sample, ["key", "dims", *given]),
             start=self.start,
-            logcdf=_Function(f"{name}.logcdf", self._logcdf, ["x"], given),
-            logsf=_Function(f"{name}.logsf", self._logsf, ["x"], given),
-            quantile=_Function(f"{name}.quantile", self._quantile, ["probability"], given),
+            logcdf=_Function(f"{name}.logcdf", self._logcdf, ["x", *given]),
+            logsf=_Function(f"{name}.logsf", self._logsf, ["x", *given]),
+            quantile=_Function(f"{name}.quantile", self._quantile, ["probability", *given]),
         )
         rules = {"trials": ColumnRule(COUNTS, "It is a number of trials.")} if "trials" in given else {}
         return altered(model, prefers_table=True, column_rules=FrozenMapping(rules))
@@ -61,8 +61,7 @@ class Family:
         """The point between the support's ends that x stands for."""
         return x
 
-    def _logpdf(self, x: Any, **given: jax.Array) -> jax.Array:
-        x = jnp.asarray(x, float)
+    def _logpdf(self, x: jax.Array, **given: jax.Array) -> jax.Array:
         if self.is_discrete:
             is_inside = _is_count(x) & (x <= self._upper(given))
         else:
@@ -71,14 +70,14 @@ class Family:
         outside = jnp.where(is_inside, 0.0, jnp.where(jnp.isnan(x), x, -jnp.inf))
         return self.logpdf(self._masked(is_inside, x), **given) + outside + self._nan_if_invalid(given)
 
-    def _logcdf(self, x: Any, **given: jax.Array) -> jax.Array:
+    def _logcdf(self, x: jax.Array, **given: jax.Array) -> jax.Array:
         return self._tails(x, given)[0] + self._nan_if_invalid(given)
 
-    def _logsf(self, x: Any, **given: jax.Array) -> jax.Array:
+    def _logsf(self, x: jax.Array, **given: jax.Array) -> jax.Array:
         return self._tails(x, given)[1] + self._nan_if_invalid(given)
 
-    def _tails(self, x: Any, given: dict[str, jax.Array]) -> Tails:
-        x = self.wrapped(jnp.asarray(x, float))
+    def _tails(self, x: jax.Array, given: dict[str, jax.Array]) -> Tails:
+        x = self.wrapped(x)
         x = jnp.floor(x) if self.is_discrete else x
         is_below = x < 0 if self.is_discrete else x <= self.support.lower
         is_above = x >= self._upper(given)
@@ -87,8 +86,7 @@ class Family:
     def _log_odds(self, x: jax.Array, given: dict[str, jax.Array]) -> jax.Array:
         return jnp.subtract(*self._tails(x, given))
 
-    def _quantile(self, probability: Any, **given: jax.Array) -> jax.Array:
-        probability = jnp.asarray(probability, float)
+    def _quantile(self, probability: jax.Array, **given: jax.Array) -> jax.Array:
         if hasattr(self, "quantile"):
             x = self.quantile(probability, **given)
         else:
@@ -130,16 +128,16 @@ def _is_count(n: jax.Array) -> jax.Array:
 class _Function:
     """One of a model's functions, showing the family's own argument names."""
 
-    def __init__(
-        self, name: str, method: Callable[..., jax.Array], leading: list[str], given: list[str]
-    ) -> None:
+    def __init__(self, name: str, method: Callable[..., jax.Array], arguments: list[str]) -> None:
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        self.__signature__ = inspect.Signature([inspect.Parameter(each, kind) for each in leading + given])
-        self.__name__, self.method, self.given = name, method, given
+        self.__signature__ = inspect.Signature([inspect.Parameter(each, kind) for each in arguments])
+        self.__name__, self.method = name, method
 
     def __call__(self, *arguments: Any, **keywords: Any) -> jax.Array:
         values = self.__signature__.bind(*arguments, **keywords).arguments
-        return self.method(**values | {name: jnp.asarray(values[name], float) for name in self.given})
+        # Copies, since JAX's derivative rules reject a NumPy array that `vmap` has passed through a `jit`.
+        numbers = {name: jnp.array(values[name], float) for name in values if name not in ("key", "dims")}
+        return self.method(**values | numbers)
 
     def __repr__(self) -> str:
         return f"{self.__name__}{self.__signature__}"
