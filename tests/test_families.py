@@ -263,3 +263,9 @@ def test_angles_may_follow_either_convention_but_not_be_degrees():
 def test_trials_must_be_counts():
     with pytest.raises(ml.DataError, match=r"'trials' is 2.5 in row 1"):
         ml.fit(ml.families.binomial, {"x": [1, 2], "trials": [3, 2.5]})
+
+
+@pytest.mark.parametrize("name", ["gamma", "weibull"])
+def test_a_zero_is_possible_when_the_shape_is_held_at_one(name):
+    fit = ml.fit(getattr(ml.families, name), [0, 1, 2, 3, 5], fixed={"shape": 1})
+    assert fit.params["scale"] == pytest.approx(2.2)

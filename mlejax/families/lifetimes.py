@@ -33,8 +33,7 @@ class Exponential(Family):
 
 class Gamma(Family):
     def logpdf(self, x: Array, scale: Array, shape: Array) -> Array:
-        log_scale = jnp.log(scale)
-        return times_log(shape - 1, jnp.log(x) - log_scale) - x / scale - (log_scale + gammaln(shape))
+        return times_log(shape - 1, jnp.log(x)) - x / scale - (shape * jnp.log(scale) + gammaln(shape))
 
     def tails(self, x: Array, scale: Array, shape: Array) -> Tails:
         return gamma_tails(shape, x / scale)

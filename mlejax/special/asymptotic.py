@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import erfc, gammaln, i0e, i1e
 
-from mlejax.special.gamma import polynomial, stirling_series
+from mlejax.special.gamma import stirling_series
 from mlejax.special.logs import times_log
+from mlejax.tracing.horner import polynomial
 
 _TERMS = np.arange(1, 15)  # beyond each threshold below, this many give 1e-16
 _FAR_ERFC, _SMALL_BESSEL, _FAR_BESSEL, _SMALL_PRODUCT = 10.0, 1.0, 30.0, 0.05

@@ -1,7 +1,6 @@
 """Ratios of gamma functions, free of the cancellation between large log-gammas."""
 
 import math
-from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
 
 from mlejax.special.logs import without_slope
+from mlejax.tracing.horner import polynomial
 
 _LARGE = 10.0  # from here on the series below is good to 1e-16
 _STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
@@ -97,11 +97,3 @@ def _remainder_rule(point: tuple[jax.Array], tangents: tuple[jax.Array]) -> tupl
     inverse = 1 / point[0]
     square = inverse * inverse
     return stirling_remainder(*point), polynomial(_STIRLING_SLOPE, square) * square * tangents[0]
-
-
-def polynomial(coefficients: Sequence[float], x: jax.Array) -> jax.Array:
-    """By Horner's rule, from the highest power down. `jnp.polyval` would make a loop."""
-    total = coefficients[0] * x + coefficients[1]
-    for coefficient in coefficients[2:]:
-        total = total * x + coefficient
-    return total

@@ -5,10 +5,12 @@ derivatives.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+
+from mlejax.tracing.horner import polynomial
 
 _SHIFT = 10  # from here on, the series below are good to 1e-16
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
@@ -18,7 +20,7 @@ _SINE = tuple((-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for
 def digamma(x: jax.Array, log: Callable[[jax.Array], jax.Array]) -> jax.Array:
     z, turn = _reflected(x)
     far = z + _SHIFT
-    series = _power_series([b / (2 * k + 2) for k, b in enumerate(_BERNOULLI)], 1 / (far * far))
+    series = polynomial([b / (2 * k + 2) for k, b in enumerate(_BERNOULLI)][::-1], 1 / (far * far))
     value = log(far) - (0.5 + series / far) / far - sum(1 / (z + k) for k in range(_SHIFT))
     cotangent = _sin_pi(0.5 - jnp.abs(turn)) / _sin_pi(turn)
     return jnp.where(x > 0, value, jnp.where(turn == 0, jnp.nan, value - math.pi * cotangent))
@@ -27,7 +29,7 @@ def digamma(x: jax.Array, log: Callable[[jax.Array], jax.Array]) -> jax.Array:
 def trigamma(x: jax.Array) -> jax.Array:
     z, turn = _reflected(x)
     far = z + _SHIFT
-    series = _power_series(_BERNOULLI, 1 / (far * far))
+    series = polynomial(_BERNOULLI[::-1], 1 / (far * far))
     value = (1 + (0.5 + series / far) / far) / far + sum(1 / (z + k) ** 2 for k in range(_SHIFT))
     return jnp.where(x > 0, value, (math.pi / _sin_pi(turn)) ** 2 - value)
 
@@ -39,11 +41,4 @@ def _reflected(x: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 def _sin_pi(turn: jax.Array) -> jax.Array:
     """sin(pi turn), from -1/2 to 1/2."""
-    return turn * _power_series(_SINE, turn * turn)
-
-
-def _power_series(coefficients: Sequence[float], u: jax.Array) -> jax.Array:
-    total = coefficients[-1] * u + coefficients[-2]
-    for coefficient in coefficients[-3::-1]:
-        total = total * u + coefficient
-    return total
+    return turn * polynomial(_SINE[::-1], turn * turn)
