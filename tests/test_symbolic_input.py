@@ -73,6 +73,11 @@ def test_text_that_is_refused(text, message):
         ml.Model.from_sympy(text, ["a"])
 
 
+def test_a_dummy_index_is_not_the_symbol_of_its_name():
+    index = sp.Dummy("a")
+    assert value(sp.Sum(index * a, (index, 1, 3)), a=10) == 60
+
+
 def test_text_is_never_executed(tmp_path):
     with pytest.raises(ml.ModelError):
         ml.Model.from_sympy(f"__import__('os').mkdir({str(tmp_path / 'made')!r}) + a", ["a"])

@@ -176,6 +176,7 @@ def by_the_limit(density, x, point):
     [
         ("a + (1 - a) * (1 - exp(-b * x))", 0, (0.3, 2)),
         ("0.3 + 0.7 * (1 - exp(-(x / a)^b))", 0, (0.3, 2)),
+        ("exp(-a) + Abs(x) / (Abs(x) + b)", 0, (1, 2)),
         ("1 + sinh(a * x) * exp(b)", 2, (0, 1)),
         ("b * (x - a)^2 * exp(-x) + exp(-b)", 2, (2, 1)),
         ("exp(-abs(x - a)^b)", 2, (2, 3)),

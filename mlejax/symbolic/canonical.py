@@ -74,7 +74,7 @@ class Canonical:
         if isinstance(node, sympy.Idx):
             return self(node.label, bound)
         if type(node) in (Symbol, Dummy):
-            return bound[node.name] if node.name in bound else self.named(node)
+            return bound[str(node)] if str(node) in bound else self.named(node)
         if isinstance(node, sympy.IndexedBase):
             raise ModelError(f"{node} is indexed, so the formula must give it an index, as in {node}[0].")
         if type(node) is Indexed:
@@ -110,10 +110,10 @@ class Canonical:
         first, last = (self(end, bound) for end in ends)
 
         def term_at(value: Expr) -> Expr:
-            return self.over_range(kind, term, inner, {**bound, index.name: value})
+            return self.over_range(kind, term, inner, {**bound, str(index): value})
 
         count = last - first + 1 if first.is_Integer and last.is_Integer else S.Infinity
-        picks_entries = any(index.name in map(str, variables(entry)) for entry in term.atoms(Indexed))
+        picks_entries = any(str(index) in map(str, variables(entry)) for entry in term.atoms(Indexed))
         if kind is sympy.Integral or (kind is sympy.Sum and count > _FEW_TERMS and not picks_entries):
             dummy = Dummy(index.name)
             return kind(term_at(dummy), (dummy, first, last))

@@ -24,7 +24,6 @@ from mlejax.variates.quadrature import log_integral
 
 _LONG_PREDICTOR = 4  # terms, from which a matrix product is quicker than a derivative for each pair
 
-
 Signed = tuple[int, Any]  # 1 or -1, and what it multiplies
 
 
@@ -174,9 +173,8 @@ class Evaluation:
         is_known = not self.kind(condition) & Kind.PARAMS
 
         def branches(is_taken: Any) -> tuple[Any, Any]:
-            return Branch(self, is_taken, is_known)(value), Branch(self, ~is_taken, is_known).choose(
-                pairs[1:]
-            )
+            this, others = Branch(self, is_taken, is_known), Branch(self, ~is_taken, is_known)
+            return this(value), others.choose(pairs[1:])
 
         if isinstance(condition, sympy.Eq | sympy.Ne) and self.kind(condition) == Kind.PARAMS:
             # A special case for one value has no slope across it. The general one has, if it is right there.

@@ -94,12 +94,12 @@ def with_one_denominator(total: Expr) -> Expr:
     return total
 
 
-def with_ratios(product: Expr, bounds: Bounds) -> Expr:
-    """a / (a + b) is 1 / (1 + b / a), whose log is right however large a is."""
+def with_ratios(product: Expr, bounds: Bounds, params: frozenset[sympy.Symbol]) -> Expr:
+    """a / (a + b) is 1 / (1 + b / a), whose log is right however large an estimated a is."""
     for factor in filter(_is_over_a_sum, product.args):
         terms = factor.base.args
         for term in terms if all(bounds.sign(term) == 1 for term in terms) else ():
-            if not term.is_Number and set(Mul.make_args(term)) <= set(product.args):
+            if variables(term) & params and set(Mul.make_args(term)) <= set(product.args):
                 ratio = Add(*(other / term for other in terms if other is not term))
                 return _without(product, [factor, *Mul.make_args(term)]) / (1 + ratio)
     return product

@@ -81,7 +81,7 @@ class StableForm(Expansion):
             if not simpler.is_Add:
                 return self.split(simpler)
             return split_sum(self, simpler) if self.is_wild(simpler) else self.whole(node)
-        if node.is_Mul and (simpler := identities.with_ratios(node, self.bounds)) is not node:
+        if node.is_Mul and (simpler := identities.with_ratios(node, self.bounds, self.params)) is not node:
             return self.split(simpler)
         if isinstance(node, sympy.Sum | sympy.Integral):
             return split_range(self, node)
