@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import mpmath as mp
 import numpy as np
 import pytest
+from examples import doubtful_fit
 from family_cases import CASES
 from reference_models import REFERENCES, data_of
 from scipy import stats
@@ -269,3 +270,15 @@ def test_trials_must_be_counts():
 def test_a_zero_is_possible_when_the_shape_is_held_at_one(name):
     fit = ml.fit(getattr(ml.families, name), [0, 1, 2, 3, 5], fixed={"shape": 1})
     assert fit.params["scale"] == pytest.approx(2.2)
+
+
+def test_a_beta_binomial_never_fits_worse_than_the_binomial_in_it():
+    x, trials = np.array([[5, 2, 6, 2, 0, 1, 2, 0, 522, 436], [5, 5, 9, 2, 3, 6, 11, 3, 984, 843]])
+    fit = doubtful_fit("boundary", ml.families.beta_binomial, {"x": x, "trials": trials})
+    assert fit.loglik == pytest.approx(stats.binom.logpmf(x, trials, x.sum() / trials.sum()).sum())
+
+
+def test_a_quantity_that_moves_in_steps_has_no_standard_error():
+    fit = ml.fit(ml.families.poisson, [3, 4, 1, 7] * 3)
+    derived = fit.derive(lambda p: jnp.stack([jnp.floor(p["mean"]), 0 * p["mean"] + 1]))
+    np.testing.assert_array_equal(derived.se, [np.nan, 0])

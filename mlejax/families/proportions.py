@@ -1,10 +1,13 @@
 """Families of proportions, and of the successes in a number of trials."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammaln
+from scipy.special import betaln, digamma, expit
 
 from mlejax import variates
 from mlejax.families.family import COUNTS, POSITIVE, UNIT, Family, Start
@@ -15,6 +18,8 @@ from mlejax.special.forward import with_forward_partials
 from mlejax.special.gamma import log_beta, log_rising
 from mlejax.special.logs import log1p_flat, log_add_exp, log_flat_at_zero, times_log
 from mlejax.variates.rejection import Dims
+
+_MOST_ROWS = 5_000  # that a start is worked out from
 
 
 class Beta(Family):
@@ -81,10 +86,28 @@ class BetaBinomial(Family):
         return variates.binomial(count_key, dims, trials, jnp.where(rho * p * (1 - p) == 0, p, chance))
 
     def start(self, x: np.ndarray, trials: np.ndarray) -> Start:
-        return {"p": x.mean() / trials.mean()}
+        """The top of the profile in rho. Unequal trials can give it two peaks, with one at 0."""
+        pairs = (x + 1j * trials)[:: 1 + len(x) // _MOST_ROWS]  # complex, so that equal ones can be counted
+        rows, counts = np.unique(pairs, return_counts=True)
+        rho = expit(np.linspace(-np.log(1e4 * max(trials.max(), 1)), 5, 100))[:, None]
+        successes, failures, precision = rows.real, rows.imag - rows.real, (1 - rho) / rho
+        weights = counts / (1 + (rows.imag - 1).clip(0) * rho)
+        p = (weights @ successes / (weights @ rows.imag))[:, None]
+        for _ in range(5):  # Minka's fixed point, at a known precision
+            a, b = _shapes(p, precision)
+            up, down = (
+                s * (digamma(s + k) - digamma(s)) @ counts[:, None]
+                for s, k in ((a, successes), (b, failures))
+            )
+            p = up / (up + down)
+        a, b = _shapes(p, precision)
+        profile = (betaln(a + successes, b + failures) - betaln(a, b)) @ counts
+        best = np.argmax(profile)
+        # With one trial a row it is flat, which only a search can tell from a peak.
+        return {"p": p[best, 0], "rho": rho[best, 0]} if np.ptp(profile) > 1e-6 else {}
 
 
-def _shapes(mean: Array, precision: Array) -> tuple[Array, Array]:
+def _shapes(mean: Any, precision: Any) -> tuple[Any, Any]:
     return mean * precision, (1 - mean) * precision
 
 

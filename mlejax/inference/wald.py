@@ -48,6 +48,13 @@ def estimate(problem: Problem, quantities: Quantities, solution: Solution) -> Es
     around = jax.vmap(lambda k: quantities(problem, solution.free + k * step))(np.array([-1.0, 0.0, 1.0]))
     bend = jnp.abs(around[0] - 2 * around[1] + around[2])  # 1e-4 of what it is over a standard error
     is_curved = (se < bend) & (bend > 1e-14 * jnp.abs(value)) & solution.is_regular
+    # A quantity that moves in steps, as a count's quantile does, has no slope and is still uncertain.
+    strides = jnp.where((sd > 0)[:, None] & ~solution.pinned, 3 * solution.cov / sd[:, None], 0.0)
+    afar = jax.vmap(lambda stride: quantities(problem, solution.free + stride))(
+        jnp.vstack([strides, -strides])
+    )
+    jumps = (jnp.abs(afar - around[1]) > 1e-12 * jnp.abs(value)).any(axis=0)
+    is_curved |= (se == 0) & jumps & solution.is_regular
     if problem.conditions.constraints:  # a straight step leaves a curved constraint
         is_curved &= se > 0
     return Estimates(value, jnp.where(is_curved, jnp.nan, se), is_curved | (se == 0))
