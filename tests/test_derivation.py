@@ -2,6 +2,9 @@
 
 import math
 import re
+import threading
+import time
+import weakref
 from functools import cache
 
 import mpmath
@@ -11,6 +14,7 @@ import sympy
 from sympy import EulerGamma, KroneckerDelta, Matrix, Sum, diag, exp, log, pi, polygamma
 
 import mlejax as ml
+from mlejax.symbolic.deadline import within
 from mlejax.symbolic.derivation import information
 
 x, z, m, t, d, g, n, i = sympy.symbols("x z m t d g n i")
@@ -362,3 +366,22 @@ def test_an_index_that_was_declared_positive_keeps_its_first_entry():
     means = sympy.IndexedBase("means")
     score = ml.Model.from_sympy(-((y - means[g]) ** 2) / 2, {means: ml.real(2)}).derivation().score
     assert list(score.subs(sympy.Symbol("g"), 0)) == [y - means[0], 0]
+
+
+def test_the_time_limit_is_not_swallowed_by_a_hook_for_garbage():
+    stopped = threading.Event()
+
+    def work():
+        try:
+            while True:
+                watched = {0}
+                reference = weakref.ref(watched, lambda _: None)
+                time.sleep(0.02)
+                del watched  # the hook is the first Python call after the limit
+                sympy.Symbol(str(reference))
+        finally:
+            stopped.set()
+
+    with pytest.raises(TimeoutError):
+        within(0.01, work)
+    assert stopped.wait(5)

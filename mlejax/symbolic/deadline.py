@@ -18,6 +18,12 @@ class _Interrupt(BaseException):
     """Not an Exception, which sympy would catch and carry on from."""
 
 
+def _can_stop(frame: FrameType) -> bool:
+    """Python ignores what is raised as a generator closes, or in any library's hook for garbage."""
+    is_algebra = frame.f_globals.get("__name__", "").startswith(("sympy.", "mpmath.", "mlejax.symbolic."))
+    return is_algebra and not frame.f_code.co_flags & inspect.CO_GENERATOR
+
+
 def within(seconds: float, work: Callable[[], T]) -> T:
     """The result of `work()`, or TimeoutError.
 
@@ -28,8 +34,7 @@ def within(seconds: float, work: Callable[[], T]) -> T:
     outcome: Future[T] = Future()
 
     def watch(frame: FrameType, event: str, argument: Any) -> None:
-        # Python ignores what a generator raises while it is being closed.
-        if time.monotonic() > end and not frame.f_code.co_flags & inspect.CO_GENERATOR:
+        if time.monotonic() > end and _can_stop(frame):
             raise _Interrupt
 
     def watched() -> T:
