@@ -1,5 +1,18 @@
+import gc
+from pathlib import Path
+
 import jax
 import pytest
+
+MAPS = Path("/proc/self/maps")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def room_for_compiled_programs():
+    """Each holds memory maps, and Linux allows a process 65,530. The whole suite would need about that."""
+    if MAPS.exists() and MAPS.read_text().count("\n") > 30_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
