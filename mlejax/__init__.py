@@ -10,10 +10,19 @@ if not jax.config.read("jax_enable_x64"):
     jax.clear_caches()  # an earlier trace keeps its NumPy constants in float32
 
 from mlejax import families, special, variates
+from mlejax.compose.binned import binned
+from mlejax.compose.censored import censored
+from mlejax.compose.mixture import mixture
 from mlejax.compose.normalised import normalised
+from mlejax.compose.regression import regression
+from mlejax.compose.truncated import truncated
+from mlejax.compose.zero_inflated import zero_inflated
 from mlejax.errors import DataError, FitWarning, ModelError
+from mlejax.fitting.comparison import compare
 from mlejax.fitting.derived import Derived
 from mlejax.fitting.fit import fit
+from mlejax.fitting.groups import fit_groups
+from mlejax.fitting.hypotheses import lr_test
 from mlejax.fitting.intervals import Intervals
 from mlejax.fitting.maxima import Maxima
 from mlejax.fitting.profiles import Profile, Region
@@ -21,6 +30,7 @@ from mlejax.fitting.result import Fit
 from mlejax.likelihood.likelihood import Likelihood
 from mlejax.modelling.domains import covariance, integers, interval, ordered, positive, real, simplex, unit
 from mlejax.modelling.model import Model
+from mlejax.simulation.schemes import censoring
 from mlejax.solving.solution import Status
 from mlejax.studies.coverage import coverage
 from mlejax.studies.simulate import simulate
@@ -42,19 +52,29 @@ __all__ = [
     "Profile",
     "Region",
     "Status",
+    "binned",
+    "censored",
+    "censoring",
+    "compare",
     "covariance",
     "coverage",
     "families",
     "fit",
+    "fit_groups",
     "integers",
     "interval",
+    "lr_test",
+    "mixture",
     "normalised",
     "ordered",
     "positive",
     "real",
+    "regression",
     "simplex",
     "simulate",
     "special",
+    "truncated",
     "unit",
     "variates",
+    "zero_inflated",
 ]

@@ -137,7 +137,7 @@ IN_DOSE_ROWS = r"to b is not finite in rows 2 and 4 .* row 2 has x = 0 and y = 4
 def fault_in(logpdf, params=SHIFT_AND_SLOPE, data=DOSES):
     """At the origin of the free coordinates."""
     model = ml.Model(logpdf, params)
-    bound = bind(model, data)
+    _, bound = bind(model, data)
     problem = Problem.of(model, bound, read_values(params, None, "fixed"))
     return faulty_derivatives(problem, bound.columns.get("y", np.zeros(0)), np.zeros(problem.layout.size))
 

@@ -21,7 +21,7 @@ ROWS = 5
 
 def information(model, params, data=None, fixed=None):
     """At any values, with no fit to compile. The responses only give the number of rows."""
-    bound = bind(model, data or {model.response: np.ones(ROWS)})
+    _, bound = bind(model, data or {model.response: np.ones(ROWS)})
     held = read_values(model.params, fixed, "fixed")
     values = read_all_values(model.params, params, "params", held)
     return expected_information(model, bound, Problem.of(model, bound, held), values)
@@ -149,6 +149,6 @@ def uniform(x, a):
 )
 def test_refusals_name_their_cause(logpdf, options, message):
     model = ml.Model(logpdf, {"a": POSITIVE}, **options)
-    bound, free = bind(model, np.ones(ROWS) if model.response else None), {"a": np.array(np.nan)}
+    bound, free = bind(model, np.ones(ROWS) if model.response else None)[1], {"a": np.array(np.nan)}
     with pytest.raises(ml.ModelError, match=message):
         expected_information(model, bound, Problem.of(model, bound, free), {"a": np.array(2.0)})

@@ -233,7 +233,7 @@ def test_a_start_that_the_users_values_make_impossible_is_searched_for_instead()
 )
 def test_an_exponential_family_is_summed_before_the_parameters_come_in(name):
     model = getattr(ml.families, name)
-    data = bind(model, {"x": [0, 1, 1] if is_discrete(name) else [0.2, 0.7, 0.4], "trials": [2, 3, 4]})
+    _, data = bind(model, {"x": [0, 1, 1] if is_discrete(name) else [0.2, 0.7, 0.4], "trials": [2, 3, 4]})
     problem = Problem.of(model, data, read_values(model.params, None, "fixed"))
     assert summed(problem.density, problem.layout, problem.fixed, dict(data.columns)) is not problem.density
 

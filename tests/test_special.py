@@ -255,7 +255,7 @@ def test_each_way_to_write_a_log_stays_finite_in_the_tails():
 def test_a_regression_keeps_its_linear_predictor_and_its_graph(tail, names):
     def trace():
         model = ml.Model(lambda t, X, a, b: tail(t, a, jnp.exp(X @ b)), {"a": POSITIVE, "b": ml.real(2)})
-        return trace_density(model, bind(model, {"t": np.full(5, 0.5), "X": np.ones((5, 2))}))
+        return trace_density(*bind(model, {"t": np.full(5, 0.5), "X": np.ones((5, 2))}))
 
     graph = trace().graph
     a, b = graph.arguments[:2]

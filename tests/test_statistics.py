@@ -15,7 +15,7 @@ PARAMS = {"a": ml.real(), "b": ml.positive()}
 
 
 def total_program(model, data):
-    bound = bind(model, data)
+    _, bound = bind(model, data)
     problem = Problem.of(model, bound, read_values(model.params, None, "fixed"))
     return summed(problem.density, problem.layout, problem.fixed, dict(bound.columns)), problem.density, bound
 

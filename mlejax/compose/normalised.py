@@ -10,9 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mlejax.compose.building import beneath_observation
 from mlejax.errors import ModelError
 from mlejax.modelling.domains import Integers, Interval
-from mlejax.modelling.model import Model, altered, require_model
+from mlejax.modelling.independence import rows_are_independent
+from mlejax.modelling.model import Model, altered
 from mlejax.tracing.graph import Graph
 from mlejax.tracing.program import trace
 from mlejax.variates.integrand import Integrand, partner_slots
@@ -22,9 +24,9 @@ NOT_INDEPENDENT = (
     "ml.normalised integrates each row by itself, but the rows are not independent: a term of logpdf "
     "depends on the response in other rows. Give lagged or averaged responses as columns of their own."
 )
-_MIXTURES = 12  # of two responses; one row's effect on another escapes them with a chance of 3%
 
 
+@beneath_observation
 def normalised(model: Model) -> Model:
     """The model whose log-density is `model.logpdf`, less the log of its integral over the support.
 
@@ -32,7 +34,6 @@ def normalised(model: Model) -> Model:
     integral, or for `ml.integers` the sum, is found numerically for each row's covariates, and has exact
     derivatives.
     """
-    require_model(model)
     support, response = model.support, model.response
     if response is None:
         raise ModelError(
@@ -71,7 +72,8 @@ def normalised(model: Model) -> Model:
     vars(logpdf).update(signature=model.signature, __name__=model.name, kernel=model)
     source = model.source and model.source.normalised(response)
     # These describe the kernel's own distribution, which a narrower support would have truncated.
-    return altered(model, logpdf=logpdf, source=source, sample=None, quantile=None, logcdf=None, logsf=None)
+    dropped = dict.fromkeys(["sample", "quantile", "logcdf", "logsf", "mean"])
+    return altered(model, logpdf=logpdf, source=source, **dropped)
 
 
 def kernel_of(model: Model) -> Model | None:
@@ -131,10 +133,8 @@ def _rows_are_independent(integrand: Integrand) -> bool:
     made_up = replace(integrand, partners=partners, lower=-math.inf, upper=math.inf)
     pure = random.uniform([[0.1], [0.5]], [[0.5], [0.9]], (2, integrand.rows))
     pure = np.floor(4 * pure) if integrand.discrete else pure
-    masks = random.random((_MIXTURES, integrand.rows)) < 0.5
     with jax.ensure_compile_time_eval():
-        heights = np.asarray(_heights(made_up, np.vstack([pure, np.where(masks, *pure)])))
-    return np.allclose(heights[2:], np.where(masks, *heights[:2]), rtol=1e-9, atol=1e-9)
+        return rows_are_independent(lambda x: np.asarray(_heights(made_up, x[None]))[0], *pure)
 
 
 _heights = jax.jit(Integrand.height)

@@ -55,7 +55,7 @@ class Family:
             quantile=_Function(f"{name}.quantile", self._quantile, ["probability", *given]),
         )
         rules = {"trials": ColumnRule(COUNTS, "It is a number of trials.")} if "trials" in given else {}
-        return altered(model, prefers_table=True, column_rules=FrozenMapping(rules))
+        return altered(model, trusts_sampler=True, column_rules=FrozenMapping(rules))
 
     def wrapped(self, x: jax.Array) -> jax.Array:
         """The point between the support's ends that x stands for."""

@@ -5,7 +5,7 @@ import numpy as np
 from mlejax.errors import DataError, ModelError
 from mlejax.fitting.terms import evaluate
 from mlejax.likelihood.faults import faulty_derivatives, row_values
-from mlejax.modelling.data import Data, rows_named
+from mlejax.modelling.data import Data
 from mlejax.modelling.layout import describe_point
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
@@ -35,16 +35,17 @@ def explain_bad_start(
             hopeless &= ~np.isfinite(evaluate(fitter, candidate)[0])
     if hopeless.any() and not hopeless.all():
         row = int(np.argmax(hopeless))
+        number = row if data.table.kept is None else data.table.kept[row]
         values = row_values({model.column_names[name]: x for name, x in data.columns.items()}, row)
         return DataError(
-            f"logpdf is {terms[row]} in {rows_named(hopeless)}, at every parameter value that was tried"
-            f"{f'. Row {row} has {values}' if values else ''}. Such data are missing, outside the "
-            "distribution's support, or at an end of it. Correct them. If the support depends on a "
+            f"logpdf is {terms[row]} in {data.table.rows_named(hopeless)}, at every parameter value that "
+            f"was tried{f'. Row {number} has {values}' if values else ''}. Such data are missing, outside "
+            "the distribution's support, or at an end of it. Correct them. If the support depends on a "
             "parameter, give a start that covers them."
         )
 
     faulty = ~np.isfinite(terms)
-    fault = f"logpdf is {terms[faulty][0]}" + (f" in {rows_named(faulty)}" if terms.ndim else "")
+    fault = f"logpdf is {terms[faulty][0]}" + (f" in {data.table.rows_named(faulty)}" if terms.ndim else "")
     if np.isnan(given).any():
         return ModelError(
             f"No start with a finite log-likelihood was found. At {point}, {fault}. Give start=, and check "

@@ -104,7 +104,9 @@ def _kernel_rows(
 ) -> tuple[RowDensities, np.ndarray]:
     assert kernel.response
     response = data.columns[kernel.response]
-    rows = row_densities(kernel, Problem.of(kernel, data, fitter.problem.fixed), len(response), params)
+    rows = row_densities(
+        kernel, Problem.of(kernel, data.unweighted(), fitter.problem.fixed), len(response), params
+    )
     assert rows
     return rows, response
 

@@ -57,7 +57,9 @@ class Derived(Printable):
         return EstimateTable(names[mine], estimates.value[0, mine], estimates.se[0, mine])
 
     def _report(self) -> Report:
-        return self._table.report(["Derived quantity, by the delta method"], self._messages)
+        sandwich = self._inference.sandwich
+        notes = [*self._messages, *([sandwich.describe()] if sandwich else [])]
+        return self._table.report(["Derived quantity, by the delta method"], notes)
 
 
 def name_of(function: object) -> str:

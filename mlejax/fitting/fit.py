@@ -13,15 +13,19 @@ from mlejax.fitting.bad_start import explain_bad_start
 from mlejax.fitting.constant_check import check_constant, explain_bad_constant
 from mlejax.fitting.density_check import looks_like_a_density, refuse_a_density
 from mlejax.fitting.diagnosis import diagnose, explain_infeasible
-from mlejax.fitting.result import Fit, Request
+from mlejax.fitting.request import Request
+from mlejax.fitting.result import Fit
+from mlejax.fitting.terms import require_independent_rows
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
+from mlejax.inference.sandwich import Sandwich
 from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.problem import Problem
-from mlejax.modelling.data import bind
+from mlejax.modelling.data import SAMPLING_WEIGHTS, Data
 from mlejax.modelling.domains import Domain, real
 from mlejax.modelling.layout import read_values
 from mlejax.modelling.model import Model, altered
+from mlejax.modelling.weights import bind_weighted, typical
 from mlejax.replication.batches import Plan
 from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
@@ -44,6 +48,9 @@ def fit(
     constraints: Callable[..., Any] | Sequence[Callable[..., Any]] | None = None,
     penalty: Callable[..., Any] | None = None,
     solver: str = "auto",
+    frequencies: Any = None,
+    sampling_weights: Any = None,
+    missing: str = "refuse",
 ) -> Fit:
     """Finds the maximum-likelihood estimates.
 
@@ -59,37 +66,54 @@ def fit(
             `lambda p: p["a"] + p["b"] == 1` or `lambda p: p["a"] <= p["b"]`. One, or a list.
         penalty: A function of the parameters, whose sum is subtracted from the log-likelihood.
         solver: "newton", "bfgs" or "lbfgs". "auto" is Newton's method, or L-BFGS above 300 parameters.
+        frequencies: A column's name or an array: how many identical observations each row stands for.
+        sampling_weights: Likewise, each row's weight in a survey. Their scale does not matter, and the
+            standard errors are robust.
+        missing: "drop" leaves out the rows in which a column that is read has no value.
     """
     model = _as_model(model, params, start, fixed)
-    bound = bind(model, data)
-    problem = Problem.of(model, bound, read_values(model.params, fixed, "fixed"))
-    problem = replace(problem, conditions=Conditions.of(model, constraints, penalty))
+    model, bound, dropped = bind_weighted(model, data, frequencies, sampling_weights, missing)
+    result = fit_request(Request(model, bound, start, fixed, constraints, penalty, solver, dropped))
+    if result.messages:
+        warnings.warn(" ".join(result.messages), FitWarning, stacklevel=2)
+    return result
+
+
+def fit_request(request: Request) -> Fit:
+    """The work of `fit`, which leaves the warning to its caller."""
+    model, bound, start = request.model, request.data, request.start
+    unweighted = Problem.of(model, bound.unweighted(), read_values(model.params, request.fixed, "fixed"))
+    conditions = Conditions.of(model, request.constraints, request.penalty)
+    problem = replace(unweighted.weighted(bound.weights), conditions=conditions)
     given = given_start(model, problem.layout, bound, start)
-    response = bound.columns[model.response] if model.response else np.zeros(0)
-    solver = choose_solver(solver, problem.layout.size)
+    response = problem.packing.pack(bound.columns)
+    solver = choose_solver(request.solver, problem.layout.size)
     fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver, np.zeros(1, int))
 
-    sample = _sample(problem, response)
+    sample = _sample(model, unweighted, bound)
     fitter, found = search_with_remedies(fitter, sample, given[None])
     if found.best.outcome[0] == Outcome.BAD_START and model.start is not None:
         # The model's start knows nothing of the user's values, beside which it may make the data impossible.
         given = given_start(altered(model, start=None), problem.layout, bound, start)
         fitter, found = search_with_remedies(fitter, sample, given[None])
     solution, (first,), attempts = found
+    # The checks of the density read its terms as it gave them.
+    plain = replace(fitter, problem=replace(unweighted, basis=fitter.problem.basis))
     if solution.outcome[0] == Outcome.BAD_START:
-        bad_constant = explain_bad_constant(model, bound, fitter, first)
+        bad_constant = explain_bad_constant(model, bound, plain, first)
         raise bad_constant or explain_bad_start(model, bound, fitter, sample, given, first)
     inference = Inference(fitter, _keep_signs(fitter, solution, given), Quantities((), problem.layout))
     if solution.outcome[0] == Outcome.INFEASIBLE:
         raise explain_infeasible(inference)
-    refuse_a_density(model, bound, fitter, first)
-    check_constant(model, bound, fitter, inference.solution.free[0])
+    refuse_a_density(model, bound, plain, first)
+    check_constant(model, bound, plain, inference.solution.free[0])
+    if bound.weights:
+        require_independent_rows(model, bound, plain, inference.solution.free[0], "Weights need")
 
     messages = diagnose(inference) + looks_like_a_density(fitter, select(inference.solution, 0))
-    if messages:
-        warnings.warn(" ".join(messages), FitWarning, stacklevel=2)
-    request = Request(bound, constraints, penalty, not np.isnan(given).any())
-    return Fit(model, tuple(messages), request, inference, first, attempts)
+    if SAMPLING_WEIGHTS in bound.weights:
+        inference = replace(inference, sandwich=Sandwich.of(model, bound, problem))
+    return Fit(tuple(messages), request, inference, first, attempts, not np.isnan(given).any())
 
 
 def _as_model(model: Any, params: Any, start: Any, fixed: Any) -> Model:
@@ -118,8 +142,10 @@ def _as_model(model: Any, params: Any, start: Any, fixed: Any) -> Model:
     return Model(model, {name: domains[name] for name in order if name in domains} | domains)
 
 
-def _sample(problem: Problem, response: np.ndarray) -> np.ndarray:
+def _sample(model: Model, problem: Problem, data: Data) -> np.ndarray:
     """The numbers that starts are guessed from. A function with no data argument has closed over them."""
+    response = typical(data).columns[model.response] if model.response else np.zeros(0)
+    response = response[np.isfinite(response)]
     closed_over = [np.asarray(x, float) for x in problem.density.constants if x.ndim == 1 and x.size > 1]
     return (response if response.size else next(iter(closed_over), np.array([-1.0, 1.0])))[None]
 

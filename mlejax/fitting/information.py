@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
+from mlejax.errors import ModelError
 from mlejax.inference.intervals import Inference
 from mlejax.likelihood.likelihood import score_and_hessian
 from mlejax.likelihood.problem import Problem
-from mlejax.modelling.data import Data
+from mlejax.modelling.data import SAMPLING_WEIGHTS, Data
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
+from mlejax.modelling.weights import one_row_each
 from mlejax.simulation.information import expected_information
 from mlejax.solving.constrained import scaled_normals
 from mlejax.solving.solution import Outcome
@@ -19,15 +21,25 @@ from mlejax.solving.surroundings import inland, reach_of
 
 def information(kind: str, model: Model, data: Data, problem: Problem, params: Values) -> np.ndarray:
     """With that of any penalty, and without regard to constraints."""
-    columns = dict(data.columns)
+    columns = {**data.columns, **data.weights}
     if kind == "expected":
-        own = expected_information(model, data, problem, params)
+        own = _expected(model, data, problem, params)
     elif kind == "observed":
         _, hessian = score_and_hessian(problem.density, problem.layout, params, columns, problem.method)
         own = -hessian
     else:
         raise ValueError(f'kind must be "observed" or "expected", not {kind!r}.')
     return own + _of_penalty(problem, params)
+
+
+def _expected(model: Model, data: Data, problem: Problem, params: Values) -> np.ndarray:
+    if SAMPLING_WEIGHTS in data.weights or model.observation:
+        reason = "how the data were censored" if model.observation else "how the rows were sampled"
+        raise ModelError(f"The expected information depends on {reason}. Use the observed information.")
+    if data.weights:
+        data = one_row_each(data)
+        problem = Problem.of(model, data, problem.fixed)
+    return expected_information(model, data, problem, params)
 
 
 def degrees_of_freedom(inference: Inference, params: Values, cov: np.ndarray) -> float:

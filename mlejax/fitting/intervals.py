@@ -12,8 +12,7 @@ from mlejax.errors import FitWarning, listing
 from mlejax.inference.intervals import METHODS, Inference, read_method
 from mlejax.inference.profile_search import Ending
 from mlejax.inference.wald import critical_value
-from mlejax.modelling.frozen import FrozenMapping
-from mlejax.modelling.layout import Layout
+from mlejax.modelling.layout import ByName, Layout
 from mlejax.solving.solution import Outcome, Solution, select
 
 if TYPE_CHECKING:
@@ -64,10 +63,13 @@ class IntervalTable(Printable):
         others: Solution,
     ) -> "IntervalTable":
         """For the quantities from position `first` on. Warns of a profile that failed."""
-        method, z = read_method("profile" if method is None else method), critical_value(level)
+        own = "wald" if inference.sandwich else "profile"
+        method, z = read_method(own if method is None else method), critical_value(level)
         targets = first + np.arange(len(names))
         limits, codes = (part[0] for part in inference.limits(method, z, targets))
         endings, notes = ending_names(codes, limits), []
+        if inference.sandwich:
+            notes.append(inference.sandwich.describe())
         if not inference.solution.is_summit[0]:
             notes.append("The fit found no maximum, so there are no intervals.")
         elif method == "profile":
@@ -118,11 +120,11 @@ def _has_further_piece(
     rivals = select(others, (drops > 1e-4) & (drops < z**2 / 2))
     if not len(rivals.loglik):
         return np.zeros(len(targets), bool)
-    values = replace(inference, solution=rivals).estimates.value[:, targets]
+    values = replace(inference, solution=rivals, sandwich=None).estimates.value[:, targets]
     return ((values < limits[:, 0]) | (values > limits[:, 1])).any(axis=0)
 
 
-class Intervals(Printable, FrozenMapping[np.ndarray]):
+class Intervals(Printable, ByName):
     """From each parameter's name to its limits, an array of the shape `(*shape, 2)`.
 
     `endings` says in the same way how each limit came about.
@@ -135,8 +137,9 @@ class Intervals(Printable, FrozenMapping[np.ndarray]):
                 value.flags.writeable = False
             return values
 
-        super().__init__(by_name(np.nan, table.limits.copy()))
-        self.endings = FrozenMapping(by_name("fixed", table.endings.copy()))
+        domains = {block.name: block.domain for block in layout.blocks}
+        super().__init__(domains, by_name(np.nan, table.limits.copy()))
+        self.endings = ByName(domains, by_name("fixed", table.endings.copy()))
         self._table, self.method, self.level = table, table.method, table.level
 
     def to_frame(self) -> "pd.DataFrame":

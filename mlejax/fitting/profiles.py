@@ -140,7 +140,9 @@ def locate(model: Model, inference: Inference, *wanted: Quantity) -> tuple[Infer
             name = name_of(quantity)
             name += f" {position + 1}" * (name in (*layout.names, *functions))
             functions[name] = quantity
-        elif (name := str(quantity).replace(" ", "")) not in layout.names:
+        elif (
+            name := quantity if quantity in layout.names else str(quantity).replace(" ", "")
+        ) not in layout.names:
             raise ModelError(
                 f"{quantity!r} is neither a function of the parameters nor one of the estimated scalars, "
                 f"{listing(layout.names, 12)}.{suggestion(quantity, layout.names)}"

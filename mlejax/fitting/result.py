@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -18,18 +18,20 @@ from mlejax.fitting.information import degrees_of_freedom, information
 from mlejax.fitting.intervals import Intervals, IntervalTable
 from mlejax.fitting.maxima import Maxima, describe, other_maxima
 from mlejax.fitting.profiles import Profile, Quantity, Region, locate
+from mlejax.fitting.request import Request
 from mlejax.fitting.trace import Trace
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
+from mlejax.inference.sandwich import Sandwich
 from mlejax.inference.wald import covariance
 from mlejax.likelihood.conditions import Conditions
-from mlejax.likelihood.density import trace_density
 from mlejax.likelihood.likelihood import evaluate
 from mlejax.likelihood.problem import Problem
-from mlejax.modelling.data import Data
-from mlejax.modelling.frozen import FrozenMapping, frozen
-from mlejax.modelling.layout import Values, label
+from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data
+from mlejax.modelling.frozen import frozen
+from mlejax.modelling.layout import ByName, Values, named_values
 from mlejax.modelling.model import Model
+from mlejax.modelling.weights import one_row_each, origins
 from mlejax.solving.solution import Outcome, Solution, Status, join, select
 from mlejax.studies.coverage import coverage
 from mlejax.studies.simulate import simulate
@@ -40,25 +42,21 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Request(NamedTuple):
-    """What a fit was given."""
-
-    data: Data
-    constraints: Any
-    penalty: Any
-    has_start: bool
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Printable):
     """Estimates and their uncertainty. Print it for a summary, and look at `status` before trusting it."""
 
-    model: Model
     messages: tuple[str, ...]  # what was warned of
     _request: Request
     _inference: Inference
     _start: np.ndarray
     _attempts: list[Solution]
+    _has_start: bool
+
+    @property
+    def model(self) -> Model:
+        """With the sizes and the factors' levels that the data gave it."""
+        return self._request.model
 
     @property
     def status(self) -> Status:
@@ -68,15 +66,15 @@ class Fit(Printable):
     def notes(self) -> tuple[str, ...]:
         """What else is worth knowing: other maxima, and how the derivatives were had."""
         notes = describe(self._inference.solution, self._others, join(self._attempts))
-        if self._request.has_start and self._attempts[0].loglik[0] < self.loglik - 1e-4:
+        if self._has_start and self._attempts[0].loglik[0] < self.loglik - 1e-4:
             notes.append("The given start led to no maximum. This fit is higher, and came from another.")
-        response = self._data.columns.get(self.model.response or "")
+        response = self._problem.packing.pack(self._data.columns)
         return (*notes, *describe_derivatives(self._problem, response))
 
     @cached_property
     def maxima(self) -> Maxima:
         """This maximum, and any others that the search came upon."""
-        return Maxima.of(self._inference, self._others)
+        return Maxima.of(self._plain, self._others)
 
     @cached_property
     def params(self) -> Mapping[str, Any]:
@@ -85,7 +83,7 @@ class Fit(Printable):
 
     @cached_property
     def se(self) -> Mapping[str, Any]:
-        """Standard errors from the observed information. NaN where fixed, or where they have no meaning."""
+        """Standard errors from `cov`. NaN where fixed, or where they have no meaning."""
         return self._by_name({name: value * np.nan for name, value in self._fixed.items()}, self._table.se)
 
     @property
@@ -95,8 +93,8 @@ class Fit(Printable):
 
     @cached_property
     def cov(self) -> np.ndarray:
-        inference = self._inference
-        return frozen(covariance(self._problem, inference.quantities, select(inference.solution, 0)))
+        """The inverse of the observed information, or the sandwich if the fit is robust."""
+        return self._covariance(self._inference)
 
     @property
     def corr(self) -> np.ndarray:
@@ -122,20 +120,27 @@ class Fit(Printable):
     @cached_property
     def df(self) -> float:
         """The parameters that AIC and BIC count: one fewer for each equality, and fewer for a penalty."""
-        return degrees_of_freedom(self._inference, self._param_arrays, self.cov)
+        return degrees_of_freedom(self._inference, self._param_arrays, self._covariance(self._plain))
 
     @property
     def nobs(self) -> int | None:
-        """None for a function that has no data argument and returns a scalar."""
+        """The rows, or the sum of their frequencies. None for a scalar function with no data argument."""
+        observation, columns = self.model.observation, {**self._data.columns, **self._data.weights}
+        counts = [
+            columns[name] for name in (observation and observation.counts, FREQUENCIES) if name in columns
+        ]
+        if counts:
+            return int(np.prod(counts, axis=0).sum())
         return next(iter(self._problem.density.result_types.shape), self._data.rows)
 
     @property
     def aic(self) -> float:
-        return 2 * self.df - 2 * (self.loglik + self.penalty)
+        """NaN with sampling weights, whose log-likelihood is no data's own. So is `bic`."""
+        return 2 * self.df + self._deviance
 
     @property
     def bic(self) -> float:
-        return math.log(self.nobs or math.nan) * self.df - 2 * (self.loglik + self.penalty)
+        return math.log(self.nobs or math.nan) * self.df + self._deviance
 
     @cached_property
     def trace(self) -> Trace:
@@ -145,9 +150,17 @@ class Fit(Printable):
         )
 
     def confint(self, level: float = 0.95, method: str | None = None) -> Intervals:
-        """Profile-likelihood intervals, or with `method="wald"` the estimates ± z standard errors."""
+        """Profile-likelihood intervals, or the estimates ± z standard errors for "wald" or a robust fit."""
         table = IntervalTable.compute(self._inference, self.names, 0, level, method, self._others)
         return Intervals(table, self._problem.layout)
+
+    def robust(self, cluster: Any = None) -> "Fit":
+        """The same fit with a sandwich covariance, which allows for a wrong distribution.
+
+        `cluster` is a column's name, or a label for each row. Rows that share one may be dependent.
+        """
+        sandwich = Sandwich.of(self.model, self._data, self._problem, cluster)
+        return replace(self, _inference=replace(self._inference, sandwich=sandwich))
 
     def derive(self, function: Callable[[Mapping[str, Any]], Any], name: str | None = None) -> Derived:
         """Inference for a smooth JAX function of `params`, such as `lambda p: p["a"] / p["b"]`."""
@@ -170,24 +183,31 @@ class Fit(Printable):
             raise ModelError(f"A region needs two different quantities, not {x} twice.")
         return Region.compute(inference, (x, y), targets, level, points)
 
+    def test(self, hypothesis: Any, method: str | None = None) -> Any:
+        from mlejax.fitting.hypotheses import test_hypothesis
+
+        return test_hypothesis(self, hypothesis, method)
+
     def coverage(self, **options: Any) -> CoverageStudy:
-        """`ml.coverage` at the estimates, with this fit's design, for Wald and profile intervals.
+        """`ml.coverage` at the estimates, with this fit's design, for Wald and its own intervals.
 
         It takes the options of `ml.coverage`. `n` changes the sample size if there are no covariates.
         """
-        fixed = {
-            label(name, index): value[index]
-            for name, value in self._fixed.items()
-            for index in (np.ndindex(value.shape) if np.isnan(value).any() else [()])
-            if not np.isnan(value[index]).any()
-        }
+        sandwich = self._inference.sandwich
         settings: dict[str, Any] = {
-            "methods": ("wald", "profile"),
-            "fixed": fixed,
+            "methods": ("wald",) if sandwich else ("wald", "profile"),
+            "robust": bool(sandwich),
+            "fixed": named_values(self.model.params, self._fixed),
             "constraints": self._request.constraints,
             "penalty": self._request.penalty,
             "solver": self._inference.fitter.solver,
         }
+        if sandwich and sandwich.clusters is not None and "cluster" not in options:
+            if "data" in options or "n" in options:
+                raise ModelError(
+                    "This fit has clusters. For another design, say what they are with cluster=."
+                )
+            settings["cluster"] = sandwich.clusters[origins(self._data)]
         return coverage(self.model, self.params, **settings | self._design(options))
 
     def simulate(self, replicates: int = 1, **options: Any) -> list[dict[str, np.ndarray]]:
@@ -201,6 +221,14 @@ class Fit(Printable):
     @property
     def _problem(self) -> Problem:
         return self._inference.fitter.problem
+
+    @property
+    def _plain(self) -> Inference:
+        return replace(self._inference, sandwich=None) if self._inference.sandwich else self._inference
+
+    @property
+    def _deviance(self) -> float:
+        return math.nan if SAMPLING_WEIGHTS in self._data.weights else -2 * (self.loglik + self.penalty)
 
     @property
     def _data(self) -> Data:
@@ -227,47 +255,54 @@ class Fit(Printable):
     def _table(self) -> EstimateTable:
         return EstimateTable(self.names, self._inference.estimates.value[0], self._inference.estimates.se[0])
 
+    def _covariance(self, inference: Inference) -> np.ndarray:
+        return frozen(covariance(self._problem, inference.quantities, select(inference.with_covariance, 0)))
+
     def _by_name(self, rest: Values, scalars: np.ndarray) -> Mapping[str, Any]:
         values = self._problem.layout.with_scalars(rest, scalars)
-        return FrozenMapping({name: frozen(value) for name, value in values.items()})
+        return ByName(self.model.params, {name: frozen(value) for name, value in values.items()})
 
     def _design(self, options: dict[str, Any]) -> dict[str, Any]:
         """The options, with this fit's covariates and size unless they give others."""
         if self.status in (Status.NO_FINITE_MLE, Status.NOT_CONVERGED):
             raise ModelError("This fit found no finite maximum, so it has no estimates to simulate from.")
-        params, columns = self._param_arrays, dict(self._data.columns)
+        params, columns = self._param_arrays, {**self._data.columns, **self._data.weights}
 
         def values(density: Program, conditions: Conditions) -> np.ndarray:
             return np.append(evaluate(density, params, columns), conditions.values(params))
 
         conditions = Conditions.of(self.model, self._request.constraints, self._request.penalty)
         then = values(self._problem.density, self._problem.conditions)
-        if not np.array_equal(
-            then, values(trace_density(self.model, self._data), conditions), equal_nan=True
-        ):
+        now = values(Problem.of(self.model, self._data, self._fixed).density, conditions)
+        if not np.array_equal(then, now, equal_nan=True):
             raise ModelError(
                 "A value that logpdf, a constraint or the penalty reads from outside itself has changed "
                 "since this fit, so simulating would use another model. Restore the value, or fit again."
             )
         if "data" in options:
+            if SAMPLING_WEIGHTS in self._data.weights and "sampling_weights" not in options:
+                raise ModelError("This fit has sampling weights. Give another design its own, or None.")
             return options
-        columns = self._data.as_given()
-        covariates = {
-            self.model.column_names[name]: x for name, x in columns.items() if name != self.model.response
-        }
-        return {"n": self.nobs or 1, "data": covariates or None} | options
+        design = one_row_each(self._data).without(self.model.outcomes)
+        if not (design.weights or any(column.ndim for column in design.columns.values())):
+            design = replace(design, rows=None)
+        return {"n": design.rows or self.nobs or 1, "data": design} | options
 
     def _report(self) -> Report:
         observations = f" to {self.nobs:,} observation{'s' * (self.nobs != 1)}" if self.nobs else ""
-        subject = f" of {self.model.name}" if self.model.name.isidentifier() else ""
+        subject = f" of {self.model.name}" if "<" not in self.model.name else ""
         criteria = f"Log-likelihood {self.loglik:.4f}   AIC {self.aic:.2f}"
         criteria += f"   BIC {self.bic:.2f}" * bool(self.nobs)
+        if SAMPLING_WEIGHTS in self._data.weights:
+            criteria = (
+                f"Weighted log-likelihood {self.loglik:.4f}, with sampling weights scaled to a mean of 1"
+            )
         if self._outcome == Outcome.UNBOUNDED:
             criteria = "The log-likelihood has no upper bound."
         fixed = [
-            f"{label(name, index)} = {value[index]:.6g}"
+            f"{label} = {value[index]:.6g}"
             for name, value in self._fixed.items()
-            for index in self.model.params[name].indices
+            for index, label in self.model.params[name].entries(name).items()
             if not np.isnan(value[index])
         ]
         notes = [criteria] + [f"Fixed: {listing(fixed, 12)}"] * bool(fixed)
@@ -278,6 +313,10 @@ class Fit(Printable):
                 f"The log-likelihood and the errors include a penalty of {self.penalty:.4f}. AIC and BIC "
                 f"leave it out, and count {self.df:.2f} effective parameters."
             )
+        if dropped := self._request.dropped:
+            notes.append(f"Dropped {dropped:,} row{'s' * (dropped > 1)} with a missing value.")
+        if self._inference.sandwich:
+            notes.append(self._inference.sandwich.describe())
         notes += [*self.messages, *self.notes]
         return self._table.report(
             [f"Maximum-likelihood fit{subject}{observations}", f"Status: {self.status}"], notes

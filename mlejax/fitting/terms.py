@@ -3,14 +3,36 @@
 import jax
 import numpy as np
 
+from mlejax.errors import ModelError
 from mlejax.likelihood.problem import Problem
+from mlejax.modelling.data import Data
+from mlejax.modelling.independence import rows_are_independent
 from mlejax.modelling.layout import Values
+from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
 
 
 def evaluate(fitter: Fitter, free: np.ndarray) -> tuple[np.ndarray, Values]:
     """A single fit's terms and parameters at a point."""
     return jax.device_get(_evaluate(fitter.problem, fitter.responses, free))
+
+
+def require_independent_rows(model: Model, data: Data, fitter: Fitter, free: np.ndarray, who: str) -> None:
+    """`who` opens the error's message, as in "Weights need"."""
+    is_independent = model.independent
+    if is_independent is None and model.response:
+        response = data.columns[model.response]
+
+        def terms(values: np.ndarray) -> np.ndarray:
+            packed = fitter.problem.packing.pack({**data.columns, model.response: values})
+            return np.asarray(_evaluate(fitter.problem, packed[None], free)[0])
+
+        is_independent = rows_are_independent(terms, response, np.roll(response, 1, axis=0))
+    if is_independent is False:
+        raise ModelError(
+            f"{who} independent rows, but a term of logpdf depends on the response in other rows. Give "
+            "lagged or averaged responses as columns of their own."
+        )
 
 
 @jax.jit

@@ -1,15 +1,17 @@
 """The interval methods by name, for the fits of one `Fitter`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from mlejax.errors import listing, suggestion
+from mlejax.errors import ModelError, listing, suggestion
 from mlejax.inference.profile import Limits
 from mlejax.inference.profile_search import Ending
 from mlejax.inference.profiler import Profiler
 from mlejax.inference.quantities import Quantities
+from mlejax.inference.sandwich import Sandwich
 from mlejax.inference.wald import Estimates, estimate, limit_of, wald_limits
 from mlejax.replication.batches import over_items
 from mlejax.replication.fitter import Fitter
@@ -27,6 +29,15 @@ def read_method(method: object) -> str:
     return method
 
 
+def require_wald(methods: Iterable[str]) -> None:
+    """For a fit whose covariance is a sandwich."""
+    if set(methods) != {"wald"}:
+        raise ModelError(
+            "A likelihood ratio or a profile takes the model at its word, so it would ignore the robust "
+            'covariance or the sampling weights. Use method="wald".'
+        )
+
+
 @dataclass(frozen=True)
 class Inference:
     """Results are NumPy arrays, with one axis for the solutions and the next for the quantities."""
@@ -34,13 +45,19 @@ class Inference:
     fitter: Fitter
     solution: Solution
     quantities: Quantities
+    sandwich: Sandwich | None = None
+
+    @cached_property
+    def with_covariance(self) -> Solution:
+        """The solution, whose `cov` is the one that standard errors come from."""
+        return self.sandwich.applied(self.fitter, self.solution) if self.sandwich else self.solution
 
     @cached_property
     def estimates(self) -> Estimates:
-        found = self._estimate(self.solution)
+        found = self._estimate(self.with_covariance)
 
         def in_the_limit(rows: np.ndarray) -> Estimates:
-            solution, (here, se, is_still) = select((self.solution, found), rows)
+            solution, (here, se, is_still) = select((self.with_covariance, found), rows)
             next_, *beyond = (
                 self._estimate(solution._replace(free=solution.free + k * solution.heading))
                 for k in (1, 1e3, 1e100, 1e200)
@@ -60,6 +77,8 @@ class Inference:
 
     @property
     def profiler(self) -> Profiler:
+        if self.sandwich:
+            require_wald(["profile"])
         return Profiler(self.fitter, self.solution, self.quantities, self.estimates)
 
     def limits(self, method: str, z: float, targets: np.ndarray) -> Limits:

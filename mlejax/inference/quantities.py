@@ -11,7 +11,8 @@ import numpy as np
 from mlejax.errors import ModelError
 from mlejax.likelihood.density import as_floats, param_types, trace_on_params
 from mlejax.likelihood.problem import Problem
-from mlejax.modelling.layout import Layout, label
+from mlejax.modelling.domains import label
+from mlejax.modelling.layout import Layout
 from mlejax.modelling.model import Model
 from mlejax.tracing.program import Program, static
 

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlejax.errors import ModelError, listing
+from mlejax.likelihood.cancellations import with_logs_cancelled
 from mlejax.likelihood.substitutes import substitute
 from mlejax.likelihood.zeros import with_zeros_masked
 from mlejax.modelling.data import Data
-from mlejax.modelling.layout import Values
+from mlejax.modelling.layout import ByName, Values
 from mlejax.modelling.model import Model
 from mlejax.special.repairs import accurate_betaln
 from mlejax.tracing.indices import check_indices
@@ -44,7 +45,8 @@ def trace_density(model: Model, data: Data) -> Program:
     if shape == (0,):
         raise ModelError("logpdf returned no terms: the data that it uses are empty.")
     density = substitute(density, len(model.params))
-    return replace(density, graph=with_zeros_masked(density.graph, len(model.params)))
+    graph = with_logs_cancelled(density.graph, len(model.params))
+    return replace(density, graph=with_zeros_masked(graph, len(model.params)))
 
 
 def trace_on_data(
@@ -99,8 +101,14 @@ def trace_on_params(
 ) -> Program:
     """Traces `call(params, *examples)`, which hands the user's function the parameters as one mapping."""
     arguments = (param_types(model), *examples)
+    labels = tuple(domain.labels for domain in model.params.values())
+
+    @accurate_betaln()
+    def by_name(params: Values, *rest: Any) -> Any:
+        return call(ByName(model.params, params) if any(labels) else params, *rest)
+
     try:
-        program = trace_user_code(function, role, accurate_betaln()(call), *arguments)
+        program = trace_user_code(function, role, by_name, *arguments, variant=labels)
     except ModelError as error:
         raise ModelError(f"{error}\nIt is given one mapping, with the keys {list(model.params)}.") from None
     check_indices(program, role, *arguments)

@@ -15,8 +15,8 @@ import numpy as np
 
 from mlejax.errors import listing
 from mlejax.likelihood.problem import Problem
-from mlejax.modelling.data import rows_named
 from mlejax.modelling.layout import Values
+from mlejax.modelling.tables import rows_named
 from mlejax.tracing.graph import Step
 from mlejax.tracing.jaxprs import jax_function
 

@@ -25,7 +25,7 @@ class Likelihood:
 
     def __init__(self, model: Model, data: Any = None) -> None:
         require_model(model)
-        bound = bind(model, data)
+        model, bound = bind(model, data)
         self._domains = model.params
         self._density = trace_density(model, bound)
         self._columns = jax.device_put(dict(bound.columns))

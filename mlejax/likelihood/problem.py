@@ -1,7 +1,7 @@
 """What the optimiser sees: minus the log-likelihood, as a function of free coordinates."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,8 +13,10 @@ from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.density import trace_density
 from mlejax.likelihood.derivatives import Expansion
 from mlejax.likelihood.differentiation import Method, differentiate, first_that_works
+from mlejax.likelihood.packing import Packing
 from mlejax.likelihood.statistics import summed
 from mlejax.likelihood.switches import find_switches, gauge_switches, softened
+from mlejax.likelihood.weighting import weighted
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Layout, Values
 from mlejax.modelling.model import Model
@@ -39,28 +41,37 @@ class Softness(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Problem:
-    """All of a likelihood but the response, which is what changes from one replicate to the next."""
+    """All of a likelihood but the response, which is what changes from one replicate to the next.
+
+    Where several columns do, such as a time and whether it was censored, `packing` makes them one response.
+    """
 
     density: Program
     covariates: Values
     fixed: Values  # NaN at the entries that are estimated
     conditions: Conditions
     layout: Layout = static()
-    response_name: str | None = static()
+    packing: Packing = static()
     method: Method = field(default=Method.REVERSE, metadata={"static": True})
     basis: Array | None = None  # for the layout's linear coordinates, where they are nearly collinear
 
     @classmethod
     def of(cls, model: Model, data: Data, fixed: Values) -> "Problem":
-        covariates = {name: values for name, values in data.columns.items() if name != model.response}
+        covariates = {name: values for name, values in data.columns.items() if name not in model.outcomes}
         return cls(
             trace_density(model, data),
             jax.device_put(covariates),
             jax.device_put(fixed),
             Conditions(),
             Layout.of(model.params, fixed),
-            model.response,
-        )
+            Packing.of(model.outcomes, data.columns),
+        ).weighted(data.weights)
+
+    def weighted(self, weights: Mapping[str, np.ndarray]) -> "Problem":
+        for name, values in weights.items():
+            density = weighted(self.density, [*self.covariates, *self.packing.names], name, len(values))
+            self = replace(self, density=density, covariates=self.covariates | {name: jax.device_put(values)})
+        return self
 
     def params(self, free: jax.Array) -> Values:
         if self.basis is not None:
@@ -81,7 +92,7 @@ class Problem:
         return points
 
     def columns(self, response: Any) -> Values:
-        return {**self.covariates, self.response_name: response} if self.response_name else self.covariates
+        return self.covariates | self.packing.unpack(response)
 
     def terms(self, free: jax.Array, response: jax.Array) -> jax.Array:
         return self.density(self.params(free), self.columns(response))

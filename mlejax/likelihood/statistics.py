@@ -12,6 +12,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from mlejax.likelihood.derivatives import estimated_slots
+from mlejax.likelihood.weighting import Weighing
 from mlejax.modelling.layout import Layout, Values
 from mlejax.special.logs import times_log
 from mlejax.tracing.graph import Step
@@ -71,10 +72,11 @@ def _total(density: Program, layout: Layout, params: Values, columns: Values) ->
             raise _NotSeparableError
         return _rule(makers[slot])(*map(separated, makers[slot].inputs))
 
+    weights = jnp.ones(rows)
+    while isinstance(step := makers.get(output), Weighing):
+        weights, output = weights * values[step.inputs[0]], step.inputs[1]
     terms = separated(output)
-    return sum(
-        c * jnp.broadcast_to(terms.columns[name], rows).sum() for name, c in terms.coefficients.items()
-    )
+    return sum(c * (weights * terms.columns[name]).sum() for name, c in terms.coefficients.items())
 
 
 def _rule(step: Step) -> Callable[..., _Separated]:

@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,10 +27,20 @@ _LOG = Axis(logarithmic=True, ends_below=True)
 _LOGIT = Axis(logarithmic=True, ends_below=True, ends_above=True)
 
 
+Labels = tuple[str, ...]
+
+
+@dataclass(frozen=True, repr=False)
 class Domain(ABC):
     """A set of arrays. NumPy methods take any leading axes; `constrain` takes one point."""
 
-    shape: tuple[int, ...]
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> tuple[int, ...]: ...
+
+    # A name for each of `indices`. They are not compared, so that other names compile nothing.
+    labels: Labels | None = field(default=None, kw_only=True, compare=False)
 
     @property
     @abstractmethod
@@ -54,6 +65,12 @@ class Domain(ABC):
     def indices(self) -> list[tuple[int, ...]]:
         """The entries that are reported as scalars."""
         return list(np.ndindex(self.shape))
+
+    def entries(self, name: str) -> dict[tuple[int, ...], str]:
+        """What each of `indices` is called, in a parameter of this name."""
+        if self.labels is None:
+            return {index: label(name, index) for index in self.indices}
+        return {index: f"{name}:{each}" for index, each in zip(self.indices, self.labels, strict=True)}
 
     def bounds(self, index: tuple[int, ...]) -> tuple[float, float]:
         return -math.inf, math.inf
@@ -124,6 +141,10 @@ class Interval(Domain):
             case False, True:
                 return -np.log(scale)
         return location
+
+
+class Shift(Interval):
+    """A real number that the other parameters absorb. It is left out unless a regression gives it slopes."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -236,6 +257,23 @@ class Covariance(Domain):
 
 
 @dataclass(frozen=True, repr=False)
+class Unsized(Domain):
+    """Stands for a domain whose size the data settle, such as a formula's coefficients."""
+
+    arguments: tuple[str, ...]  # of the model's data
+    sized: Callable[..., Any]  # gives the domain, from the labels of each of those
+
+    def __repr__(self) -> str:
+        return "<sized by the data>"
+
+    def _refuse(self, *arguments: Any) -> Any:
+        raise ModelError("This parameter has no size until the model meets its data.")
+
+    constrain = unconstrain = contains = guess = _refuse  # type: ignore[assignment]
+    axes = shape = property(_refuse)
+
+
+@dataclass(frozen=True, repr=False)
 class Integers:
     """A support only: a parameter must be continuous."""
 
@@ -248,6 +286,10 @@ class Integers:
 
     def contains(self, value: Any) -> Any:
         return (self.lower <= value) & (value <= self.upper) & (value == value.round())
+
+
+def label(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}[{','.join(map(str, index))}]" if index else name
 
 
 def symmetric(lower_triangle: Any, size: int) -> Any:

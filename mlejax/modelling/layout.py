@@ -10,18 +10,37 @@ import numpy as np
 
 from mlejax.errors import ModelError, listing, suggestion
 from mlejax.modelling.domains import Axis, Domain, Interval
+from mlejax.modelling.frozen import FrozenMapping
 
 Values = dict[str, Any]
 
 
-def label(name: str, index: tuple[int, ...]) -> str:
-    return f"{name}[{','.join(map(str, index))}]" if index else name
+class ByName(FrozenMapping[Any]):
+    """Values by parameter, which also answer to an entry's name, such as "mean:age"."""
+
+    def __init__(self, domains: Mapping[str, Domain], values: Mapping[str, Any]) -> None:
+        super().__init__(values)
+        self._domains = domains
+
+    def __getitem__(self, key: str) -> Any:
+        name, index = (key, ()) if key in self._items else _entry(self._domains, key) or (key, ())
+        return self._items[name][index] if index else self._items[name]
 
 
 def describe_point(domains: Mapping[str, Domain], params: Values) -> str:
     """Such as "mu[0] = 1.5 and sigma = 2"."""
-    entries = ((name, index) for name, domain in domains.items() for index in domain.indices)
-    return listing((f"{label(name, index)} = {params[name][index]:.6g}" for name, index in entries), 12)
+    entries = ((name, *entry) for name, domain in domains.items() for entry in domain.entries(name).items())
+    return listing((f"{label} = {params[name][index]:.6g}" for name, index, label in entries), 12)
+
+
+def named_values(domains: Mapping[str, Domain], values: Values) -> Values:
+    """The inverse of `read_values`."""
+    named: Values = {}
+    for name, domain in domains.items():
+        is_given = ~np.isnan(values[name])
+        entries = {(): name} if is_given.all() else domain.entries(name)
+        named |= {label: values[name][index] for index, label in entries.items() if is_given[index].all()}
+    return named
 
 
 def read_values(domains: Mapping[str, Domain], given: Any, role: str, drop_invalid: bool = False) -> Values:
@@ -62,20 +81,32 @@ def read_all_values(
     return values
 
 
+def _entry(domains: Mapping[str, Domain], key: Any) -> tuple[str, tuple[int, ...]] | None:
+    for name, domain in domains.items():
+        if str(key).startswith(name):
+            for index, label in domain.entries(name).items():
+                if label in (key, str(key).replace(" ", "")):
+                    return name, index
+    return None
+
+
 def _locate(domains: Mapping[str, Domain], key: Any, role: str) -> tuple[str, tuple[int, ...]]:
     if key in domains:
         return key, ()
-    name = str(key).partition("[")[0]
-    if name in domains:
-        if not isinstance(domains[name], Interval):
-            raise ModelError(
-                f"{role} must give all of {name}, because {domains[name]} ties its entries together."
-            )
-        for index in domains[name].indices:
-            if label(name, index) == key.replace(" ", ""):
-                return name, index
+    name, index = _entry(domains, key) or (str(key).partition("[")[0], ())
+    if name in domains and not isinstance(domains[name], Interval):
+        raise ModelError(
+            f"{role} must give all of {name}, because {domains[name]} ties its entries together."
+        )
+    if index:
+        return name, index
+    known = [
+        label
+        for name, domain in domains.items()
+        for label in (domain.entries(name).values() if domain.labels else [name])
+    ]
     raise ModelError(
-        f"{role} names {key!r}, but the parameters are {listing(domains, 12)}.{suggestion(key, domains)}"
+        f"{role} names {key!r}, but the parameters are {listing(known, 12)}.{suggestion(key, known)}"
     )
 
 
@@ -93,7 +124,7 @@ class Block:
         if self.entries is None:
             return self.domain
         assert isinstance(self.domain, Interval)
-        return replace(self.domain, shape=(len(self.entries),))
+        return replace(self.domain, shape=(len(self.entries),), labels=None)
 
     @property
     def coordinates(self) -> slice:
@@ -103,6 +134,11 @@ class Block:
     def indices(self) -> list[tuple[int, ...]]:
         indices = self.domain.indices
         return indices if self.entries is None else [indices[entry] for entry in self.entries]
+
+    @cached_property
+    def names(self) -> list[str]:
+        entries = self.domain.entries(self.name)
+        return [entries[index] for index in self.indices]
 
     def free_part(self, value: Any) -> Any:
         return value if self.entries is None else value.reshape(-1)[np.array(self.entries)]
@@ -152,7 +188,7 @@ class Layout:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The scalars that are estimated. A simplex has one more of them than it has coordinates."""
-        return tuple(label(block.name, index) for block in self.blocks for index in block.indices)
+        return tuple(name for block in self.blocks for name in block.names)
 
     @property
     def bounds(self) -> list[tuple[float, float]]:
@@ -161,7 +197,7 @@ class Layout:
     def owners(self, coordinates: np.ndarray) -> list[str]:
         """Names for the coordinates that a mask picks: the entry's, or the whole parameter's if tied."""
         names = [
-            label(block.name, block.indices[position]) if isinstance(block.domain, Interval) else block.name
+            block.names[position] if isinstance(block.domain, Interval) else block.name
             for block in self.blocks
             for position in np.flatnonzero(coordinates[block.coordinates])
         ]

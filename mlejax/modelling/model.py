@@ -1,8 +1,8 @@
 """A log-density with its parameters' domains."""
 
 import copy
-import inspect
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any
@@ -10,53 +10,8 @@ from typing import Any
 from mlejax.errors import ModelError, listing, suggestion
 from mlejax.modelling.domains import Domain, Integers, Interval
 from mlejax.modelling.frozen import FrozenMapping
-
-
-@dataclass(frozen=True)
-class Signature:
-    """The arguments that a user's function takes by name."""
-
-    names: tuple[str, ...]
-    optional: frozenset[str]
-    takes_any: bool  # it has **kwargs
-
-    @classmethod
-    def of(cls, function: Any, role: str, leading: tuple[str, ...] = ()) -> "Signature":
-        """`leading` names the arguments that are passed first, by position."""
-        # mlejax's own functions carry theirs, since Python's cannot hold a name such as lambda.
-        if isinstance(own := getattr(function, "signature", None), Signature):
-            return own
-        try:
-            arguments = list(inspect.signature(function).parameters.values())
-        except (TypeError, ValueError):
-            raise ModelError(f"{role} must be a Python function, not {type(function).__name__}.") from None
-        first, rest = arguments[: len(leading)], arguments[len(leading) :]
-        if sum(a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD) for a in first) < len(leading):
-            raise ModelError(f"{role} must begin with the arguments {listing(leading)}.")
-        if any(a.kind is a.POSITIONAL_ONLY for a in rest):
-            raise ModelError(f"{role} is called by keyword, so its arguments cannot be positional-only.")
-        named = [a for a in rest if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY)]
-        return cls(
-            tuple(a.name for a in named),
-            frozenset(a.name for a in named if a.default is not a.empty),
-            any(a.kind is a.VAR_KEYWORD for a in rest),
-        )
-
-    @property
-    def required(self) -> list[str]:
-        return [name for name in self.names if name not in self.optional]
-
-    def call(self, function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
-        try:
-            return function(**values)
-        except (AssertionError, TypeError, ValueError):
-            # Wrappers such as jax.vmap and jnp.vectorize show a function's names, but take only positions.
-            if not hasattr(function, "__wrapped__") or set(values) != set(self.names[: len(values)]):
-                raise
-        return function(*(values[name] for name in self.names[: len(values)]))
-
-    def select(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in values.items() if self.takes_any or name in self.names}
+from mlejax.modelling.readers import Coding, Computed, Stack
+from mlejax.modelling.signature import Signature
 
 
 @dataclass(frozen=True)
@@ -66,6 +21,27 @@ class ColumnRule:
     domain: Interval | Integers
     reason: str  # a sentence
     excludes_zero: bool = False
+
+
+@dataclass(frozen=True)
+class ByRow:
+    """A parameter that a formula gives a value in each row."""
+
+    domain: Domain
+    value: Callable[[dict[str, Any]], Any]  # from the model's parameters and data
+
+
+@dataclass(frozen=True)
+class Observation(ABC):
+    """How the response of a latent model is seen, when it is not seen exactly."""
+
+    latent: "Model"
+    outcomes: tuple[str, ...]  # the data arguments that are random
+    counts: str | None  # the one that says how many observations each row stands for
+
+    @abstractmethod
+    def applied_to(self, latent: "Model") -> "Model":
+        """Another latent model, seen in the same way."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,9 +58,11 @@ class Model:
         independent: Whether each term depends on its own row's response alone. None finds out.
         sample: `sample(key, dims, /, ...)` draws the response, given the parameters and data it names.
         start: `start(...)` returns starting values, given the data that it names.
-        logcdf: The log of the distribution function, with the arguments of `logpdf`. Only stored.
+        logcdf: The log of the distribution function, with the arguments of `logpdf`. Without it, what
+            needs one integrates the density.
         logsf: The log of the survival function, likewise.
         quantile: `quantile(probability, /, ...)`, which simulates by inversion if there is no `sample`.
+        mean: `mean(...)` is the response's expectation, for predictions. Without it, that is integrated.
     """
 
     logpdf: Callable[..., Any]
@@ -98,11 +76,16 @@ class Model:
     logcdf: Callable[..., Any] | None = None
     logsf: Callable[..., Any] | None = None
     quantile: Callable[..., Any] | None = None
+    mean: Callable[..., Any] | None = None
     signature: Signature = field(init=False)
     column_names: Mapping[str, str] = field(init=False)  # the column that each data argument reads
     column_rules: Mapping[str, ColumnRule] = field(init=False, default_factory=dict)
+    codings: Mapping[str, Coding] = field(init=False, default_factory=dict)  # by argument
+    computed: Mapping[str, Computed] = field(init=False, default_factory=dict)  # columns, by their names
+    by_row: Mapping[str, ByRow] = field(init=False, default_factory=dict)  # by their coefficients' name
+    observation: Observation | None = field(init=False, default=None)
     source: Any = field(init=False, default=None)  # the formula, if the model was made from one
-    prefers_table: bool = field(init=False, default=False)  # `sample` is for where the table is refused
+    trusts_sampler: bool = field(init=False, default=False)  # no user wrote it, so it needs no check
 
     def __post_init__(self) -> None:
         signature = Signature.of(self.logpdf, "logpdf")
@@ -126,6 +109,7 @@ class Model:
         given = [name for name in signature.names if name != response] + list(self.params)
         _check_helper(self.sample, "sample", ("key", "dims"), given)
         _check_helper(self.quantile, "quantile", ("probability",), given)
+        _check_helper(self.mean, "mean", (), given)
         _check_helper(self.start, "start", (), data)
 
     @staticmethod
@@ -168,16 +152,27 @@ class Model:
             )
         return self.source.derivation(self, seconds)
 
-    def columns(self, /, **names: str) -> "Model":
-        """The same model reading other columns: `model.columns(x="time")`."""
+    def columns(self, /, **names: str | Sequence[str]) -> "Model":
+        """The same model reading other columns: `model.columns(x="time")`. A list makes a matrix of them."""
         by_column = {column: argument for argument, column in self.column_names.items()}
-        renamed = dict(self.column_names)
+        renamed, computed = dict(self.column_names), dict(self.computed)
         for name, column in names.items():
             argument = name if name in renamed else by_column.get(name)
             if argument is None:
                 raise ModelError(f"The model has no data argument {name!r}.{suggestion(name, renamed)}")
-            renamed[argument] = column
-        return altered(self, column_names=FrozenMapping(renamed))
+            if isinstance(column, list):
+                stack = Stack(tuple(column))
+                column = ", ".join(map(str, column))
+                computed[column] = stack
+            renamed[argument] = column  # type: ignore[assignment]
+        return altered(self, column_names=FrozenMapping(renamed), computed=FrozenMapping(computed))
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        """The data arguments that are random."""
+        if self.observation:
+            return self.observation.outcomes
+        return (self.response,) if self.response else ()
 
     @property
     def name(self) -> str:

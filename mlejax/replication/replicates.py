@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from mlejax.modelling.data import Data, bind
 from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
+from mlejax.modelling.weights import weigh, with_weights
 from mlejax.replication.batches import Plan, run_batch
 from mlejax.simulation.sampler import Sampler, make_sampler
 from mlejax.variates.survey import just_inside
@@ -27,26 +28,30 @@ def read_seed(seed: int | None) -> int:
     return secrets.randbelow(2**32) if seed is None else whole_number("seed", seed, 0, 2**63 - 1)
 
 
-def read_designs(model: Model, n: Any, data: Any) -> list[Data]:
-    """The covariates and number of rows for each size of a simulation."""
-    design = bind(model, data, with_response=False)
+def read_designs(
+    model: Model, n: Any, data: Any, values: Any, sampling_weights: Any = None
+) -> tuple[Model, list[Data]]:
+    """The model with its sizes settled, and the covariates and number of rows for each size of a study."""
+    model, design = bind(model, data, with_response=False, values=values)
+    if sampling_weights is not None:
+        design = weigh(design, *with_weights(design.table, None, sampling_weights))
     if n is None:
         if design.rows is None:
             raise DataError("Give the sample size as n, or columns of covariates as data.")
-        return [design]
+        return model, [design]
     sizes = [whole_number("n", size, 1, _MOST_ROWS) for size in np.atleast_1d(np.array(n, dtype=object))]
     if not sizes or len(set(sizes)) < len(sizes):
         raise ValueError(f"n must be a sample size, or several different ones, not {n!r}.")
     if design.rows is not None and sizes != [design.rows]:
         raise DataError(f"The covariates have {design.rows} rows, which sets the sample size. Leave n out.")
-    return [Data(design.columns, design.exact_types, size) for size in sizes]
+    return model, [replace(design, rows=size) for size in sizes]
 
 
 @dataclass(frozen=True)
 class Replicates:
     model: Model
     design: Data
-    problem: Problem
+    problem: Problem  # with no weights
     sampler: Sampler
     seed: int
     plan: Plan
@@ -61,7 +66,7 @@ class Replicates:
         seed: int,
         batch_size: int | None = None,
     ) -> "Replicates":
-        sampler, problem = make_sampler(model, design, truth, fixed)
+        sampler, problem = make_sampler(model, design.unweighted(), truth, fixed)
         largest = max(int(np.prod(slot.shape)) for slot in problem.density.graph.types if slot.shape[:1])
         numbers = max(design.rows or 1, largest // 16)  # what is shared between lanes weighs less
         return cls(
@@ -85,19 +90,22 @@ class Replicates:
         responses, usable = run_batch(_draw, (self.model.support,), self.plan, shared, len(indices), padded)
         return responses, np.asarray(usable)[: len(indices)]
 
+    def data_set(self, response: np.ndarray) -> Data:
+        """The design with one of the responses that `draw` gave."""
+        return replace(self.design, columns={**self.problem.packing.unpack(response), **self.design.columns})
+
     def data_sets(self, indices: range) -> list[dict[str, np.ndarray]]:
         """Replicates in the form that `fit` takes."""
-        assert self.model.response is not None
-        names = self.model.column_names
         sets = []
         for batch in self.batches(len(indices)):
             responses, usable = self.draw(indices[batch.start : batch.stop])
             for response, is_usable in zip(np.asarray(responses), usable, strict=False):
-                is_count = (
-                    isinstance(self.model.support, Integers) and is_usable and abs(response).max() < 2**62
-                )
-                columns = {self.model.response: response.astype(np.int64 if is_count else float)}
-                sets.append({names[name]: x for name, x in (columns | self.design.as_given()).items()})
+                data = self.data_set(response)
+                if not (is_usable and abs(response).max() < 2**62):  # it cannot be written as integers
+                    data = replace(
+                        data, exact_types={**data.exact_types, **dict.fromkeys(self.model.outcomes, float)}
+                    )
+                sets.append(data.written(self.model))
         return sets
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.domains import Integers, Interval
+from mlejax.modelling.independence import rows_are_independent, same_terms
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.tracing.jaxprs import own_function
@@ -23,7 +24,6 @@ from mlejax.variates.survey import Densities
 _POINTS_PER_CALL = 2**13
 _MOST_LANDMARKS = 48
 _PROBES_KEPT = 8
-_MIXTURES = 12  # of two responses; one row's effect on another escapes them with a chance of 3%
 
 Slots = dict[int, jax.Array]
 
@@ -99,18 +99,12 @@ class RowDensities:
             as_bytes = covariates.view(f"V{covariates.shape[1] * covariates.itemsize}").ravel()
             _, examples, classes = np.unique(as_bytes, return_index=True, return_inverse=True)
         # Equal covariates are not enough where the density closes over a column, or uses a row's position.
-        return classes if _same(probe_terms, probe_terms[:, examples[classes]]) else np.arange(self.rows)
+        return classes if same_terms(probe_terms, probe_terms[:, examples[classes]]) else np.arange(self.rows)
 
     def are_independent(self, first: Any, second: Any) -> bool:
         """Whether each term ignores the other rows' responses, when these two are mixed at random."""
-
-        def terms(mask: np.ndarray) -> np.ndarray:
-            return self.terms(np.where(mask, first, second)[None])[0]
-
-        random, everywhere = np.random.default_rng(0), np.ones(self.rows, bool)
-        pure = terms(everywhere), terms(~everywhere)
-        masks = (random.random(self.rows) < 0.5 for _ in range(_MIXTURES))
-        return all(_same(terms(mask), np.where(mask, *pure)) for mask in masks)
+        first, second = (np.broadcast_to(response, self.rows) for response in (first, second))
+        return rows_are_independent(lambda response: self.terms(response[None])[0], first, second)
 
     def densities(self, classes: np.ndarray) -> Densities:
         """One density for each class."""
@@ -152,7 +146,7 @@ def row_densities(model: Model, problem: Problem, rows: int, params: Values) -> 
     """None unless the response is one number for each row, with a support and a term of its own."""
     support = model.support
     is_scalar = isinstance(support, Integers) or (isinstance(support, Interval) and not support.shape)
-    if not is_scalar or problem.density.result_types.shape != (rows,):
+    if not is_scalar or model.observation or problem.density.result_types.shape != (rows,):
         return None
     assert isinstance(support, Integers | Interval)
     return RowDensities(problem, jax.device_put(params), rows, support)
@@ -172,10 +166,6 @@ def _dealer(classes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         return layer * len(classes) + members[first_member[which] + member]
 
     return deal
-
-
-def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    return np.array_equal(a, b) or bool(np.allclose(a, b, rtol=1e-9, atol=1e-9))
 
 
 def _settled_slots(problem: Problem) -> tuple[int, ...]:

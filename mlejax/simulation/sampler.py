@@ -4,17 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import numpy as np
 
 from mlejax.errors import DataError, ModelError
 from mlejax.likelihood.density import as_floats, trace_on_data
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Values
-from mlejax.modelling.model import Model, Signature
+from mlejax.modelling.model import Model
+from mlejax.modelling.signature import Signature
 from mlejax.simulation.tabulation import tabulate_rows
 from mlejax.tracing.program import Program, static
 from mlejax.variates.rejection import open_uniform
 from mlejax.variates.table import QuantileTable
+
+_MOST_TABULATED = 16
 
 
 @jax.tree_util.register_dataclass
@@ -52,7 +56,7 @@ def make_sampler(model: Model, design: Data, truth: Values, fixed: Values) -> tu
     own = own_sampler(model, design, truth) if model.sample or model.quantile else None
     shape = own.program.result_types.shape if own else (design.rows,)
     problem = Problem.of(model, design.with_column(model.response, jax.ShapeDtypeStruct(shape, float)), fixed)
-    if own and not model.prefers_table:
+    if own and not (model.trusts_sampler and _has_few_kinds_of_row(design)):
         return own, problem
     try:
         table = tabulate_rows(model, problem, design.rows, truth, "The response cannot be simulated").table
@@ -61,6 +65,12 @@ def make_sampler(model: Model, design: Data, truth: Values, fixed: Values) -> tu
             raise
         return own, problem
     return DensitySampler(table, design.rows), problem
+
+
+def _has_few_kinds_of_row(design: Data) -> bool:
+    """A table draws faster than a family's own method, but takes time to make for each distinct row."""
+    columns = [x.reshape(len(x), -1) for x in design.columns.values() if x.ndim]
+    return not columns or len(np.unique(np.hstack(columns), axis=0)) <= _MOST_TABULATED
 
 
 def own_sampler(model: Model, design: Data, truth: Values) -> OwnSampler:

@@ -7,7 +7,9 @@ import numpy as np
 from mlejax.errors import ModelError, listing
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Layout, read_values
-from mlejax.modelling.model import Model, Signature
+from mlejax.modelling.model import Model
+from mlejax.modelling.signature import Signature
+from mlejax.modelling.weights import typical
 
 
 def given_start(model: Model, layout: Layout, data: Data, start: Any = None) -> np.ndarray:
@@ -21,7 +23,7 @@ def given_start(model: Model, layout: Layout, data: Data, start: Any = None) -> 
     if model.start is None or not np.isnan(free).any():
         return free
     with np.errstate(all="ignore"):
-        suggested = model.start(**Signature.of(model.start, "start").select(data.as_given()))
+        suggested = model.start(**Signature.of(model.start, "start").select(typical(data).as_given()))
     # A formula such as a method of moments can leave the domain on some samples. The search covers those.
     own = layout.free(read_values(model.params, suggested, "The model's start function", drop_invalid=True))
     return np.where(np.isnan(free) & np.isfinite(own), own, free)

@@ -10,8 +10,9 @@ import numpy as np
 
 from mlejax.display.progress import progress
 from mlejax.errors import ModelError, listing, whole_number
-from mlejax.inference.intervals import read_method
+from mlejax.inference.intervals import read_method, require_wald
 from mlejax.inference.quantities import Quantities
+from mlejax.inference.sandwich import Sandwich
 from mlejax.inference.wald import critical_value
 from mlejax.likelihood.conditions import Conditions
 from mlejax.modelling.layout import Layout, Values, read_all_values, read_values
@@ -41,6 +42,9 @@ def coverage(
     fixed: Mapping[str, Any] | None = None,
     constraints: Callable[..., Any] | Sequence[Callable[..., Any]] | None = None,
     penalty: Callable[..., Any] | None = None,
+    sampling_weights: Any = None,
+    robust: bool = False,
+    cluster: Any = None,
     start: str = "auto",
     solver: str = "auto",
     seed: int | None = None,
@@ -60,6 +64,9 @@ def coverage(
         fixed: Parameters that each fit holds at these values. They need no entry in `truth`.
         constraints: As in `fit`, for each fit.
         penalty: Likewise. It is the same in every replicate.
+        sampling_weights: As in `fit`. They are the same in every replicate, and make the errors robust.
+        robust: Whether each fit's Wald intervals use the sandwich covariance.
+        cluster: As in `Fit.robust`, which it implies. The model's rows are still drawn independently.
         start: "truth" starts each fit at the true values, and "search" does what `fit` does with no
             start. "auto" tries both on a few replicates, and keeps "truth" only if they agree.
         solver: As in `fit`.
@@ -79,6 +86,10 @@ def coverage(
     batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1, MOST_REPLICATES)
     seed = read_seed(seed)
 
+    model, designs = read_designs(model, n, data, truth, sampling_weights)
+    robust = bool(robust or cluster is not None or designs[0].weights)
+    if robust:
+        require_wald(methods)
     held = read_values(model.params, fixed, "fixed")
     values = read_all_values(model.params, truth, "truth", held)
     layout = Layout.of(model.params, held)
@@ -100,14 +111,15 @@ def coverage(
         return tally(experiment.fit(indices, start), indices, true_quantities, methods, z)
 
     runs = []
-    designs = read_designs(model, n, data)
     with progress("Simulating", count * len(designs)) as advance:
         for design in designs:
             source = Replicates.of(model, design, values, held, seed, batch_size)
-            if (model.sample or model.quantile) and not model.prefers_table and is_regular:
+            if (model.sample or model.quantile) and not model.trusts_sampler and is_regular:
                 check_sampler(source, true_free)
-            problem = replace(source.problem, conditions=conditions)
-            experiment = Experiment(source, problem, quantities, first_free, solver).rehearsed(count)
+            problem = replace(source.problem.weighted(design.weights), conditions=conditions)
+            sandwich = Sandwich.of(model, design, problem, cluster) if robust else None
+            experiment = Experiment(source, problem, quantities, first_free, solver, sandwich)
+            experiment = experiment.rehearsed(count)
             pilot = min(PILOT, count) if start == "auto" else 0
             disagreements = sum(map(experiment.disagreements, source.batches(pilot)))
             chosen = "search" if start == "search" or disagreements else "truth"
@@ -126,7 +138,7 @@ def coverage(
         count,
         seed,
         tuple(runs),
-        _notes(conditions, values),
+        _notes(conditions, values) + ((sandwich.describe(),) if sandwich else ()),
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
+from mlejax.inference.sandwich import Sandwich
 from mlejax.likelihood.problem import Problem
 from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
@@ -27,15 +28,15 @@ class Experiment:
     quantities: Quantities
     truth: np.ndarray  # the layout's coordinates, to start from
     solver: str
+    sandwich: Sandwich | None
 
     def rehearsed(self, count: int) -> "Experiment":
         """With the problem restated as `fit` would, for collinear covariates or wrong derivatives."""
         fitter, usable = self._draw(next(self.replicates.batches(min(count, _REHEARSAL))))
         if not usable.any():
             return self
-        fitter, _ = search_with_remedies(
-            fitter[usable], fitter.responses, np.tile(self.truth, (usable.sum(), 1))
-        )
+        starts = np.tile(self.truth, (usable.sum(), 1))
+        fitter, _ = search_with_remedies(fitter[usable], self._samples(fitter), starts)
         return replace(self, problem=fitter.problem)
 
     def fit(self, indices: range, start: str) -> Inference:
@@ -51,9 +52,9 @@ class Experiment:
             return either(_agree(solution, searched), solution, searched)
 
         if usable.all():
-            return Inference(fitter, fit_usable(slice(None)), self.quantities)
+            return Inference(fitter, fit_usable(slice(None)), self.quantities, self.sandwich)
         blank = fitter.evaluate(np.full((len(indices), len(self.truth)), np.nan)).judged(Outcome.BAD_START)
-        return Inference(fitter, amend(blank, usable, fit_usable), self.quantities)
+        return Inference(fitter, amend(blank, usable, fit_usable), self.quantities, self.sandwich)
 
     def disagreements(self, indices: range) -> int:
         """How many of these replicates a search fits differently from a start at the truth."""
@@ -70,15 +71,19 @@ class Experiment:
 
     def _from_truth(self, fitter: Fitter) -> Solution:
         starts = np.tile(self.truth, (len(fitter.rows), 1))
-        return search(fitter, fitter.responses, starts, _FEW_ITERATIONS).best
+        return search(fitter, self._samples(fitter), starts, _FEW_ITERATIONS).best
+
+    def _samples(self, fitter: Fitter) -> np.ndarray:
+        """The numbers that starts are guessed from."""
+        packing = self.problem.packing
+        return packing.unpack(np.asarray(fitter.responses))[packing.names[0]]
 
     def _search(self, fitter: Fitter) -> Solution:
-        model, design, layout = self.replicates.model, self.replicates.design, fitter.problem.layout
-        samples = np.asarray(fitter.responses)
+        model, layout, samples = self.replicates.model, fitter.problem.layout, self._samples(fitter)
         given = np.full((len(fitter.rows), layout.size), np.nan)
-        if model.start is None or model.response is None:
+        if model.start is None:
             return search(fitter, samples, given).best
-        data_sets = (design.with_column(model.response, x) for x in samples[fitter.rows])
+        data_sets = map(self.replicates.data_set, np.asarray(fitter.responses)[fitter.rows])
         best = search(
             fitter, samples, np.stack([given_start(model, layout, data) for data in data_sets])
         ).best

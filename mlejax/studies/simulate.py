@@ -27,8 +27,8 @@ def simulate(
     They are the replicates that `coverage` fits when it has the same arguments and seed.
     """
     require_model(model)
+    model, (design, *others) = read_designs(model, n, data, params)
     values = read_all_values(model.params, params, "params")
-    design, *others = read_designs(model, n, data)
     if others:
         raise ValueError("simulate takes one sample size at a time.")
     most = min(MOST_REPLICATES, _MOST_NUMBERS // (64 + (design.rows or 0)))

@@ -16,7 +16,7 @@ import sympy
 from sympy import Basic, Expr, Mul, Symbol
 
 from mlejax.errors import ModelError
-from mlejax.modelling.model import Signature
+from mlejax.modelling.signature import Signature
 from mlejax.special.logs import gate, times_log
 from mlejax.symbolic.functions import IN_JAX, Logarithm, LogIntegral, LogSum, is_log
 from mlejax.symbolic.trees import variables

@@ -9,7 +9,8 @@ from sympy import Expr, Symbol
 from mlejax.errors import ModelError
 from mlejax.modelling.domains import Domain, unit
 from mlejax.modelling.frozen import FrozenMapping
-from mlejax.modelling.model import Model, Signature, altered
+from mlejax.modelling.model import Model, altered
+from mlejax.modelling.signature import Signature
 from mlejax.symbolic import parameters
 from mlejax.symbolic.bounds import Bounds
 from mlejax.symbolic.canonical import Canonical, for_one_row

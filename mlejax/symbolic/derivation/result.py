@@ -14,8 +14,7 @@ from sympy import ImmutableMatrix as Matrix
 
 from mlejax.display.report import frame
 from mlejax.errors import ModelError, listing, suggestion
-from mlejax.modelling.domains import Domain, real
-from mlejax.modelling.layout import label
+from mlejax.modelling.domains import Domain, label, real
 from mlejax.symbolic.derivation import pages
 from mlejax.symbolic.derivation.pages import Entry, Section
 from mlejax.symbolic.derivation.row import NotFound, switches

@@ -1,0 +1,5 @@
+from mlejax.modelling.model import Model
+
+
+def binned(model: Model, *, upper: str, counts: str) -> Model:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+from mlejax.modelling.model import Model
+
+
+def mixture(*components: Model) -> Model:
+    raise NotImplementedError

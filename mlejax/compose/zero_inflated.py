@@ -1,0 +1,5 @@
+from mlejax.modelling.model import Model
+
+
+def zero_inflated(model: Model) -> Model:
+    raise NotImplementedError

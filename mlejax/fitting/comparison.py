@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def compare(*fits: Any, **named: Any) -> Any:
+    raise NotImplementedError

@@ -1,0 +1,78 @@
+"""How a model's data arguments come from a table, where they are not plain columns of numbers.
+
+A reader learns what it needs, such as a factor's levels, from the first table that it meets. A fit keeps the
+readers that have learnt, so that new rows are read in the same way.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from mlejax.modelling.domains import Labels
+from mlejax.modelling.tables import Column, Table, common_length
+
+
+class Coding:
+    """From a column to the numbers that the density is given. This one takes finite numbers as they are."""
+
+    allows_missing = False
+
+    @property
+    def labels(self) -> Labels | None:
+        """The names of the levels or entries, which settle the size of a parameter."""
+        return None
+
+    def read(self, table: Table, column: Column, name: str) -> tuple[Self, np.ndarray]:
+        return self, table.finite_numbers(column, name)
+
+    def written(self, numbers: np.ndarray) -> Any:
+        """The column that `read` would turn into these."""
+        return numbers
+
+    def of_size(self, size: int) -> Self:
+        """As if it had learnt from a column with this many levels or entries."""
+        return self
+
+
+class Computed(ABC):
+    """A column that is worked out from others, unless the table already has one of its name."""
+
+    @property
+    def labels(self) -> Labels | None:
+        """The names of its entries, if it is a matrix."""
+        return None
+
+    @abstractmethod
+    def sources(self, table: Table) -> list[str]:
+        """The columns that it reads."""
+
+    @abstractmethod
+    def compute(self, table: Table) -> tuple[Self, Column]: ...
+
+    def written(self, name: str, values: Any) -> dict[str, Any]:
+        """Columns from which a table would give these values."""
+        return {name: values}
+
+
+@dataclass(frozen=True)
+class Stack(Computed):
+    """Several columns side by side."""
+
+    names: tuple[str, ...]
+
+    @property
+    def labels(self) -> Labels:
+        return tuple(map(str, self.names))
+
+    def sources(self, table: Table) -> list[str]:
+        return list(self.names)
+
+    def compute(self, table: Table) -> tuple[Self, Column]:
+        columns = {name: table.finite_numbers(table[name], name) for name in self.names}
+        common_length(columns)
+        return self, Column(np.column_stack(np.broadcast_arrays(*columns.values())))
+
+    def written(self, name: str, values: Any) -> dict[str, Any]:
+        return dict(zip(self.names, values.T, strict=True))
