@@ -25,6 +25,7 @@ from mlejax.fitting.groups import fit_groups
 from mlejax.fitting.hypotheses import lr_test
 from mlejax.fitting.intervals import Intervals
 from mlejax.fitting.maxima import Maxima
+from mlejax.fitting.predictions import Prediction
 from mlejax.fitting.profiles import Profile, Region
 from mlejax.fitting.result import Fit
 from mlejax.likelihood.likelihood import Likelihood
@@ -49,6 +50,7 @@ __all__ = [
     "Maxima",
     "Model",
     "ModelError",
+    "Prediction",
     "Profile",
     "Region",
     "Status",

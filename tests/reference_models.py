@@ -25,9 +25,13 @@ class Case(NamedTuple):
     derived: Callable | None = None
 
 
+def table_of(name):
+    file = REFERENCES[name]["data"]
+    return pd.read_csv(HERE / "data" / file) if (HERE / "data" / file).exists() else load(file)
+
+
 def data_of(name):
-    file, columns = REFERENCES[name]["data"], CASES[name].columns
-    table = pd.read_csv(HERE / "data" / file) if (HERE / "data" / file).exists() else load(file)
+    table, columns = table_of(name), CASES[name].columns
     return dict(table) | (columns(table) if columns else {})
 
 

@@ -1,4 +1,4 @@
-"""The named families, against scipy, mpmath and the reference cases."""
+"""The named families, against scipy and mpmath."""
 
 from functools import cache, partial
 from types import SimpleNamespace
@@ -105,7 +105,8 @@ def exact_logs(name, point):
 
 
 def test_the_table_has_every_family():
-    assert sorted(CASES) == ml.families.__all__
+    sized = ["categorical", "multivariate_normal", "ordinal", "ordinal_cloglog", "ordinal_probit"]
+    assert sorted([*CASES, *sized]) == ml.families.__all__
 
 
 @each_family
@@ -169,36 +170,12 @@ def test_a_quantile_found_by_iteration_has_two_derivatives_in_reverse_mode():
     np.testing.assert_allclose(np.transpose(actual), np.array(expected, float), rtol=1e-10)
 
 
-# For each case its family and column, and the reference's parameters where they are not the family's.
-FITS = {
-    "normal": ("normal", "x", lambda mean, sd: {"mu": mean, "sigma": sd}),
-    "beta": (
-        "beta",
-        "x",
-        lambda mean, precision: {"alpha": mean * precision, "beta": (1 - mean) * precision},
-    ),
-    "gamma_groundbeef": ("gamma", "serving", lambda scale, shape: {"shape": shape, "rate": 1 / scale}),
-    "weibull_groundbeef": ("weibull", "serving", dict),
-    "lognormal_groundbeef": ("lognormal", "serving", dict),
-    "student_t_newcomb": ("student_t", "x", dict),
-    "negbin_toxocara": ("negative_binomial", "number", lambda mean, size: {"mu": mean, "size": size}),
-    "gev_portpirie": ("gev", "level", dict),
-    "gpd_alae": ("gpd", "excess", dict),
-}
-
-
-@pytest.mark.parametrize("name", FITS)
-def test_a_reference_case_matches_with_no_start(name):
-    (family, column, convert), reference = FITS[name], REFERENCES[name]
-    fit = ml.fit(getattr(ml.families, family).columns(x=column), data_of(name))
-    assert fit.status == "ok"
-    assert fit.loglik == pytest.approx(reference["loglik"], rel=0, abs=1e-8)
-    # The delta method, with derivatives by a complex step.
-    moved = [convert(**dict(fit.params) | {k: fit.params[k] + 1e-30j}) for k in fit.names]
-    for parameter, se in reference["se"].items():
-        slopes = np.imag([each[parameter] for each in moved]) / 1e-30
-        actual = [moved[0][parameter].real, np.sqrt(slopes @ fit.cov @ slopes)]
-        np.testing.assert_allclose(actual, [reference["estimate"][parameter], se], rtol=0, atol=1e-6 * se)
+def test_a_familys_mean_is_scipys():
+    points = [(name, case.usual) for name, case in CASES.items() if name != "von_mises"]
+    points += [("gev", (1.0, 2.0, shape)) for shape in (0.0, 9e-5, -0.3)]
+    found = jax.jit(lambda: [getattr(ml.families, name).mean(*point) for name, point in points])()
+    expected = [CASES[name].scipy(*point).mean() for name, point in points]
+    np.testing.assert_allclose(found, expected, rtol=1e-10)
 
 
 def test_a_gev_started_at_shape_zero_does_not_stop_at_the_gumbel_fit():
@@ -238,10 +215,10 @@ def test_an_exponential_family_is_summed_before_the_parameters_come_in(name):
     assert summed(problem.density, problem.layout, problem.fixed, dict(data.columns)) is not problem.density
 
 
-def test_a_family_is_drawn_from_its_table_unless_that_is_refused():
+def test_a_family_is_drawn_from_its_table_unless_its_rows_are_many():
     by_hand = ml.Model(ml.families.binomial.logpdf, {"p": ml.unit()}, support=ml.integers())
     ours, theirs = (
-        ml.simulate(model, {"p": 0.3}, data={"trials": np.arange(20)}, seed=1)[0]
+        ml.simulate(model, {"p": 0.3}, data={"trials": np.arange(10)}, seed=1)[0]
         for model in (ml.families.binomial, by_hand)
     )
     np.testing.assert_array_equal(ours["x"], theirs["x"])

@@ -19,6 +19,7 @@ class Link(NamedTuple):
     inverse: Callable[[jax.Array], jax.Array]
     forward: Callable[[Any], Any] | None  # in NumPy, for a start
     reach: tuple[float, float]  # the lowest and highest values of the inverse
+    is_monotone: bool = True
 
 
 def _by_tails(tails: Callable[[jax.Array], Any], forward: Callable[[Any], Any]) -> Link:
@@ -30,8 +31,8 @@ _ANYWHERE = (-math.inf, math.inf)
 _LINKS = {
     "identity": Link(lambda z: z, lambda value: value, _ANYWHERE),
     "log": Link(jnp.exp, np.log, (0, math.inf)),
-    "inverse": Link(jnp.reciprocal, np.reciprocal, _ANYWHERE),
-    "sqrt": Link(jnp.square, np.sqrt, (0, math.inf)),
+    "inverse": Link(jnp.reciprocal, np.reciprocal, _ANYWHERE, is_monotone=False),
+    "sqrt": Link(jnp.square, np.sqrt, (0, math.inf), is_monotone=False),
     "logit": Link(lax.logistic, special.logit, (0, 1)),
     "probit": _by_tails(normal_tails, special.ndtri),
     "cloglog": _by_tails(hazard_tails, lambda p: np.log(-np.log1p(-p))),
@@ -41,6 +42,7 @@ _SOFTMAX = Link(
     lambda z: jax.nn.softmax(jnp.concatenate([jnp.zeros_like(z[..., :1]), z], axis=-1)),
     lambda p: np.log(p[1:] / p[0]),
     (0, 1),
+    is_monotone=False,
 )
 
 
@@ -54,7 +56,7 @@ def read_link(link: Any, name: str, domain: Domain) -> Link:
         )
     lower, upper = domain.lower, domain.upper
     if callable(link):
-        return Link(link, None, _ANYWHERE)
+        return Link(link, None, _ANYWHERE, is_monotone=False)
     if link is None:
         match math.isfinite(lower), math.isfinite(upper):
             case True, False:
@@ -77,7 +79,7 @@ def read_link(link: Any, name: str, domain: Domain) -> Link:
 
 
 def _stretched(link: Link, origin: float, width: float) -> Link:
-    inverse, forward, reach = link
+    inverse, forward, reach, _ = link
     if (origin, width) == (0, 1) or forward is None:
         return link
     lowest, highest = sorted(origin + width * end for end in reach)

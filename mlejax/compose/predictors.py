@@ -79,7 +79,9 @@ class Predictor:
 
     @property
     def by_row(self) -> ByRow:
-        return ByRow(self.domain, self.parameter)
+        if self.link.is_monotone and not self.can_stray:
+            return ByRow(self.domain, self.linear, self.link.inverse)
+        return ByRow(self.domain, self.parameter, None)
 
     @property
     def can_stray(self) -> bool:
@@ -87,13 +89,16 @@ class Predictor:
         domain, (lowest, highest) = _example(self.domain), self.link.reach
         return isinstance(domain, Interval) and (lowest < domain.lower or highest > domain.upper)
 
-    def parameter(self, values: Values) -> jax.Array:
+    def linear(self, values: Values) -> jax.Array:
         coefficients = jnp.asarray(values[self.name])
         if self.design is None:
-            return self.link.inverse(coefficients[..., 0])
+            return coefficients[..., 0]
         matrix, offset = self._split(values[self.argument])
         linear = matrix @ coefficients.T
-        return self.link.inverse(linear if offset is None else (linear.T + offset).T)
+        return linear if offset is None else (linear.T + offset).T
+
+    def parameter(self, values: Values) -> jax.Array:
+        return self.link.inverse(self.linear(values))
 
     def kept_inside(self, value: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Whether each row's value is in the domain, and values that the density can be given."""

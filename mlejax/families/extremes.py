@@ -5,6 +5,7 @@ import math
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import gammaln
 
 from mlejax.families.family import POSITIVE, REAL, Family, Start
 from mlejax.families.tails import Tails, beyond_ends, hazard_tails
@@ -15,6 +16,9 @@ class Gumbel(Family):
     def logpdf(self, x: Array, loc: Array, scale: Array) -> Array:
         z = (x - loc) / scale
         return -z - jnp.exp(-z) - jnp.log(scale)
+
+    def mean(self, loc: Array, scale: Array) -> Array:
+        return loc + scale * np.euler_gamma
 
     def tails(self, x: Array, loc: Array, scale: Array) -> Tails:
         return hazard_tails((loc - x) / scale)[::-1]
@@ -34,6 +38,13 @@ class GeneralisedExtremeValue(Family):
         is_outside, y = _without_shape((x - loc) / scale, shape)
         return jnp.where(is_outside, -jnp.inf, -(1 + shape) * y - jnp.exp(-y) - jnp.log(scale))
 
+    def mean(self, loc: Array, scale: Array, shape: Array) -> Array:
+        is_small = jnp.abs(shape) < 1e-4
+        apart = jnp.where(is_small, 0.5, shape)
+        series = np.euler_gamma + shape * (0.9890559953279725 + shape * 0.9074790760808863)
+        excess = jnp.where(is_small, series, jnp.expm1(gammaln(1 - apart)) / apart)
+        return jnp.where(shape < 1, loc + scale * excess, jnp.inf)
+
     def tails(self, x: Array, loc: Array, scale: Array, shape: Array) -> Tails:
         is_outside, y = _without_shape((x - loc) / scale, shape)
         return beyond_ends(is_outside & (shape > 0), is_outside, hazard_tails(-y)[::-1])
@@ -46,6 +57,9 @@ class GeneralisedPareto(Family):
     def logpdf(self, x: Array, scale: Array, shape: Array) -> Array:
         is_outside, y = _without_shape(x / scale, shape)
         return jnp.where(is_outside, -jnp.inf, -(1 + shape) * y - jnp.log(scale))
+
+    def mean(self, scale: Array, shape: Array) -> Array:
+        return jnp.where(shape < 1, scale / (1 - shape), jnp.inf)
 
     def tails(self, x: Array, scale: Array, shape: Array) -> Tails:
         is_outside, y = _without_shape(x / scale, shape)
@@ -73,6 +87,9 @@ class Pareto(Family):
     def logpdf(self, x: Array, scale: Array, shape: Array) -> Array:
         term = jnp.log(shape / scale) - (shape + 1) * (jnp.log(x) - jnp.log(scale))
         return jnp.where(x < scale, -jnp.inf, term)
+
+    def mean(self, scale: Array, shape: Array) -> Array:
+        return jnp.where(shape > 1, scale * shape / (shape - 1), jnp.inf)
 
     def tails(self, x: Array, scale: Array, shape: Array) -> Tails:
         is_below = x <= scale

@@ -34,6 +34,7 @@ class Family:
     # A start that is complete is trusted. So where there can be several maxima, some of it is left out.
     start: Callable[..., Start]
     quantile: Callable[..., jax.Array]  # if it has a closed form
+    mean: Callable[..., jax.Array]  # if it is not the first parameter
     sample: Callable[..., jax.Array]  # if inverting that closed form will not do
 
     def __init__(self, support: Interval | Integers, closed: Sequence[str] = (), **params: Interval) -> None:
@@ -53,6 +54,7 @@ class Family:
             logcdf=_Function(f"{name}.logcdf", self._logcdf, ["x", *given]),
             logsf=_Function(f"{name}.logsf", self._logsf, ["x", *given]),
             quantile=_Function(f"{name}.quantile", self._quantile, ["probability", *given]),
+            mean=_Function(f"{name}.mean", self._mean, given),
         )
         rules = {"trials": ColumnRule(COUNTS, "It is a number of trials.")} if "trials" in given else {}
         return altered(model, trusts_sampler=True, column_rules=FrozenMapping(rules))
@@ -93,6 +95,10 @@ class Family:
             solve = count_quantile if self.is_discrete else smooth_quantile
             x = solve(self._log_odds, self.support.lower, self._upper(given), probability, given)
         return x + jnp.where(UNIT.contains(probability), 0.0, jnp.nan) + self._nan_if_invalid(given)
+
+    def _mean(self, **given: jax.Array) -> jax.Array:
+        mean = self.mean(**given) if hasattr(self, "mean") else given[next(iter(self.params))]
+        return mean + self._nan_if_invalid(given)
 
     def _sample(self, key: jax.Array, dims: Dims, **given: jax.Array) -> jax.Array:
         if hasattr(self, "sample"):

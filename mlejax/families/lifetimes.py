@@ -35,6 +35,9 @@ class Gamma(Family):
     def logpdf(self, x: Array, scale: Array, shape: Array) -> Array:
         return times_log(shape - 1, jnp.log(x)) - x / scale - (shape * jnp.log(scale) + gammaln(shape))
 
+    def mean(self, scale: Array, shape: Array) -> Array:
+        return scale * shape
+
     def tails(self, x: Array, scale: Array, shape: Array) -> Tails:
         return gamma_tails(shape, x / scale)
 
@@ -52,6 +55,9 @@ class Weibull(Family):
         log_ratio = jnp.log(x) - jnp.log(scale)
         return jnp.log(shape / scale) + times_log(shape - 1, log_ratio) - jnp.exp(shape * log_ratio)
 
+    def mean(self, scale: Array, shape: Array) -> Array:
+        return scale * jnp.exp(gammaln(1 + 1 / shape))
+
     def tails(self, x: Array, scale: Array, shape: Array) -> Tails:
         return hazard_tails(shape * (jnp.log(x) - jnp.log(scale)))
 
@@ -67,6 +73,9 @@ class Lognormal(Family):
     def logpdf(self, x: Array, meanlog: Array, sdlog: Array) -> Array:
         return -(((jnp.log(x) - meanlog) / sdlog) ** 2) / 2 - jnp.log(x) - (jnp.log(sdlog) + LOG_ROOT_TWO_PI)
 
+    def mean(self, meanlog: Array, sdlog: Array) -> Array:
+        return jnp.exp(meanlog + sdlog**2 / 2)
+
     def tails(self, x: Array, meanlog: Array, sdlog: Array) -> Tails:
         return normal_tails((jnp.log(x) - meanlog) / sdlog)
 
@@ -81,6 +90,9 @@ class Loglogistic(Family):
     def logpdf(self, x: Array, scale: Array, shape: Array) -> Array:
         log_ratio = jnp.log(x) - jnp.log(scale)
         return jnp.log(shape / scale) + times_log(shape - 1, log_ratio) - 2 * softplus(1, shape * log_ratio)
+
+    def mean(self, scale: Array, shape: Array) -> Array:
+        return jnp.where(shape > 1, scale / jnp.sinc(1 / shape), jnp.inf)
 
     def tails(self, x: Array, scale: Array, shape: Array) -> Tails:
         return odds_tails(shape * (jnp.log(x) - jnp.log(scale)))

@@ -55,6 +55,9 @@ class Binomial(Family):
     def logpdf(self, x: Array, trials: Array, p: Array) -> Array:
         return _log_binomial(x, trials, p)
 
+    def mean(self, trials: Array, p: Array) -> Array:
+        return trials * p
+
     def tails(self, x: Array, trials: Array, p: Array) -> Tails:
         return beta_tails(x + 1, trials - x, p)[::-1]
 
@@ -76,6 +79,9 @@ class BetaBinomial(Family):
 
         correction = excess(x, p) + excess(trials - x, 1 - p) - excess(trials, jnp.ones(()))
         return _log_binomial(x, trials, p) + correction
+
+    def mean(self, trials: Array, p: Array, rho: Array) -> Array:
+        return trials * p
 
     def tails(self, x: Array, trials: Array, p: Array, rho: Array) -> Tails:
         return odds_tails(with_forward_partials(_beta_binomial_log_odds)(x, trials, p, rho))

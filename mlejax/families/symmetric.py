@@ -70,6 +70,9 @@ class Cauchy(Family):
     def logpdf(self, x: Array, loc: Array, scale: Array) -> Array:
         return -jnp.log1p(((x - loc) / scale) ** 2) - jnp.log(math.pi * scale)
 
+    def mean(self, loc: Array, scale: Array) -> Array:
+        return loc + jnp.nan
+
     def tails(self, x: Array, loc: Array, scale: Array) -> Tails:
         z = (x - loc) / scale
         return symmetric_tails(z < 0, jnp.log(jnp.arctan2(1.0, jnp.where(z < 0, -z, z)) / math.pi))
@@ -86,6 +89,9 @@ class Cauchy(Family):
 class StudentT(Family):
     def logpdf(self, x: Array, loc: Array, scale: Array, df: Array) -> Array:
         return _log_t_peak(df) - jnp.log(scale) - (df + 1) / 2 * jnp.log1p(((x - loc) / scale) ** 2 / df)
+
+    def mean(self, loc: Array, scale: Array, df: Array) -> Array:
+        return jnp.where(df > 1, loc, jnp.nan)
 
     def tails(self, x: Array, loc: Array, scale: Array, df: Array) -> Tails:
         z = (x - loc) / scale

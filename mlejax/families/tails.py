@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from mlejax.special import tails as incomplete
 from mlejax.special.asymptotic import log_half_erfc
 from mlejax.special.forward import with_forward_partials
-from mlejax.special.logs import softplus
+from mlejax.special.logs import log_abs_diff_exp, softplus
 
 Tails = incomplete.Tails
 
@@ -51,6 +51,11 @@ def beyond_ends(is_below: jax.Array, is_above: jax.Array, inside: Tails) -> Tail
         jnp.where(is_below, -jnp.inf, jnp.where(is_above, 0.0, inside[0])),
         jnp.where(is_below, 0.0, jnp.where(is_above, -jnp.inf, inside[1])),
     )
+
+
+def log_between(low: Tails, high: Tails) -> jax.Array:
+    """log(F(b) - F(a)) as F(b) S(a) - F(a) S(b), which keeps its digits in either tail."""
+    return log_abs_diff_exp(high[0] + low[1], low[0] + high[1])
 
 
 def _swapped(condition: jax.Array, pair: Tails) -> Tails:

@@ -17,6 +17,7 @@ from mlejax.fitting.estimates import EstimateTable
 from mlejax.fitting.information import degrees_of_freedom, information
 from mlejax.fitting.intervals import Intervals, IntervalTable
 from mlejax.fitting.maxima import Maxima, describe, other_maxima
+from mlejax.fitting.predictions import Prediction, Question
 from mlejax.fitting.profiles import Profile, Quantity, Region, locate
 from mlejax.fitting.request import Request
 from mlejax.fitting.trace import Trace
@@ -183,6 +184,32 @@ class Fit(Printable):
             raise ModelError(f"A region needs two different quantities, not {x} twice.")
         return Region.compute(inference, (x, y), targets, level, points)
 
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        parameter: str | None = None,
+        quantile: Any = None,
+        survival: Any = None,
+        level: float = 0.95,
+        method: str = "wald",
+    ) -> Prediction:
+        """The response's mean in each row of `data`, or of the fit's own data, with intervals.
+
+        Args:
+            data: New rows, which need no response.
+            parameter: Predicts this parameter instead.
+            quantile: Predicts the quantile at this probability instead, or at each of several.
+            survival: Predicts the chance of a response above this value instead, or above each of several.
+            level: The intervals' coverage.
+            method: "wald", on a scale that keeps the limits possible, or the slower "profile".
+        """
+        self._require_same_model()
+        options = {"parameter": parameter, "quantile": quantile, "survival": survival}
+        asked = {option: value for option, value in options.items() if value is not None}
+        question = Question.of(self.model, self._data if data is None else data, asked, self._param_arrays)
+        return question.answer(self._inference, self._others, level, method, self.messages)
+
     def test(self, hypothesis: Any, method: str | None = None) -> Any:
         from mlejax.fitting.hypotheses import test_hypothesis
 
@@ -262,10 +289,7 @@ class Fit(Printable):
         values = self._problem.layout.with_scalars(rest, scalars)
         return ByName(self.model.params, {name: frozen(value) for name, value in values.items()})
 
-    def _design(self, options: dict[str, Any]) -> dict[str, Any]:
-        """The options, with this fit's covariates and size unless they give others."""
-        if self.status in (Status.NO_FINITE_MLE, Status.NOT_CONVERGED):
-            raise ModelError("This fit found no finite maximum, so it has no estimates to simulate from.")
+    def _require_same_model(self) -> None:
         params, columns = self._param_arrays, {**self._data.columns, **self._data.weights}
 
         def values(density: Program, conditions: Conditions) -> np.ndarray:
@@ -277,8 +301,14 @@ class Fit(Printable):
         if not np.array_equal(then, now, equal_nan=True):
             raise ModelError(
                 "A value that logpdf, a constraint or the penalty reads from outside itself has changed "
-                "since this fit, so simulating would use another model. Restore the value, or fit again."
+                "since this fit, so this would use another model. Restore the value, or fit again."
             )
+
+    def _design(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The options, with this fit's covariates and size unless they give others."""
+        if self.status in (Status.NO_FINITE_MLE, Status.NOT_CONVERGED):
+            raise ModelError("This fit found no finite maximum, so it has no estimates to simulate from.")
+        self._require_same_model()
         if "data" in options:
             if SAMPLING_WEIGHTS in self._data.weights and "sampling_weights" not in options:
                 raise ModelError("This fit has sampling weights. Give another design its own, or None.")

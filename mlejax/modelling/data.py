@@ -111,6 +111,7 @@ def bind(model: Model, data: Any, *, with_response: bool = True, values: Any = N
             raise DataError(
                 f"{table.lacks(name)} To read another column use model.columns({argument}=...). "
                 f"If {argument} is a parameter, give it a domain in params."
+                + coding_of(model, argument).hint
                 + ("" if with_response else f" If it is the response, say response={argument!r}.")
             )
         else:

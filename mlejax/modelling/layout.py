@@ -59,6 +59,8 @@ def read_values(domains: Mapping[str, Domain], given: Any, role: str, drop_inval
             array = np.asarray(value, dtype=float)
         except (TypeError, ValueError):
             raise ModelError(f"{role} gives {key} the value {value!r}, which is not a number.") from None
+        if array.shape != shape and drop_invalid and domain.labels:  # a sample may lack a level
+            continue
         if array.shape != shape and not (array.ndim == 0 and isinstance(domain, Interval)):
             raise ModelError(f"{role} gives {key} the shape {array.shape}, but it has the shape {shape}.")
         if np.isfinite(array).all() and domain.contains(array).all():

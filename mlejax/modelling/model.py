@@ -28,7 +28,8 @@ class ByRow:
     """A parameter that a formula gives a value in each row."""
 
     domain: Domain
-    value: Callable[[dict[str, Any]], Any]  # from the model's parameters and data
+    linear: Callable[[dict[str, Any]], Any]  # from the model's parameters and data
+    inverse: Callable[[Any], Any] | None  # the link's; None if it is not monotone, and so is in `linear`
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ class Coding:
     """From a column to the numbers that the density is given. This one takes finite numbers as they are."""
 
     allows_missing = False
+    hint = ""  # for a user whose table lacks the column
 
     @property
     def labels(self) -> Labels | None:

@@ -17,22 +17,22 @@ def settled(model: Model, values: Any = None) -> Model:
         return model
     for name, domain in model.params.items():
         for argument in domain.arguments if isinstance(domain, Unsized) else ():
-            if _labels(model, argument) is None:
+            if labels_of(model, argument) is None:
                 model = _sized_by_value(model, argument, name, values)
-    params = {name: _sized(model, domain) for name, domain in model.params.items()}
+    params = {name: sized(model, domain) for name, domain in model.params.items()}
     params = {name: domain for name, domain in params.items() if not isinstance(domain, Shift)}
-    return altered(model, params=FrozenMapping(params), support=_sized(model, model.support))
+    return altered(model, params=FrozenMapping(params), support=sized(model, model.support))
 
 
-def _labels(model: Model, argument: str) -> Labels | None:
+def labels_of(model: Model, argument: str) -> Labels | None:
     readers = (model.computed.get(model.column_names[argument]), model.codings.get(argument))
     return next((reader.labels for reader in readers if reader and reader.labels is not None), None)
 
 
-def _sized(model: Model, domain: Any) -> Any:
+def sized(model: Model, domain: Any) -> Any:
     if not isinstance(domain, Unsized):
         return domain
-    return domain.sized(*(_labels(model, argument) for argument in domain.arguments))
+    return domain.sized(*(labels_of(model, argument) for argument in domain.arguments))
 
 
 def _sized_by_value(model: Model, argument: str, name: str, values: Any) -> Model:
@@ -42,7 +42,7 @@ def _sized_by_value(model: Model, argument: str, name: str, values: Any) -> Mode
         for size in (shape[0], shape[0] + 1):
             coding = model.codings[argument].of_size(size)
             trial = altered(model, codings=FrozenMapping({**model.codings, argument: coding}))
-            if _sized(trial, model.params[name]).shape == shape:
+            if sized(trial, model.params[name]).shape == shape:
                 return trial
     raise ModelError(
         f"The size of {name!r} depends on the column {model.column_names[argument]!r}, which is not at "

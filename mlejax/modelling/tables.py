@@ -157,7 +157,7 @@ def common_length(columns: Mapping[str, np.ndarray]) -> int | None:
 def read_column(values: Any, name: str) -> Column:
     if isinstance(values, Column):
         return values
-    levels, is_ordered = _levels(values)
+    values, levels, is_ordered = _with_levels(values)
     try:
         array = np.asarray(values)
     except ValueError:
@@ -200,21 +200,25 @@ def _columns(data: Any, required: list[str]) -> Mapping[Any, Any]:
     return {required[0]: data}
 
 
-def _levels(values: Any) -> tuple[tuple[Any, ...] | None, bool]:
-    """Those of a categorical column, and whether their order was chosen."""
+def _with_levels(values: Any) -> tuple[Any, tuple[Any, ...] | None, bool]:
+    """The values, their levels if they are categorical, and whether someone chose the levels' order."""
     if isinstance(values, np.ndarray | list | tuple | Real):
-        return None, False
+        return values, None, False
     import narwhals
 
     series = narwhals.from_native(values, series_only=True, pass_through=True)
     is_series = isinstance(series, narwhals.Series)
-    dtype: Any = getattr(series.to_native() if is_series else values, "dtype", None)
-    if hasattr(dtype, "ordered"):  # pandas sorts the levels unless it is told their order
-        return tuple(dtype.categories), dtype.ordered or not dtype.categories.is_monotonic_increasing
-    if is_series and series.dtype in (narwhals.Categorical, narwhals.Enum):
-        is_ordered = narwhals.is_ordered_categorical(series)
-        return (tuple(series.cat.get_categories().to_list()) if is_ordered else ()), is_ordered
-    return None, False
+    native = series.to_native() if is_series else values
+    dtype: Any = getattr(native, "dtype", getattr(native, "type", None))
+    if hasattr(dtype, "ordered") and hasattr(dtype, "categories"):  # pandas sorts them unless it is told
+        return values, tuple(dtype.categories), dtype.ordered or not dtype.categories.is_monotonic_increasing
+    if hasattr(getattr(dtype, "pyarrow_dtype", dtype), "index_type"):
+        # Straight to NumPy, an Arrow dictionary would give a null the value of its first level.
+        column = (series.to_arrow() if is_series else native).to_pandas()
+        return column, tuple(column.cat.categories), column.cat.ordered
+    if is_series and isinstance(series.dtype, narwhals.Enum):
+        return values, tuple(series.dtype.categories), True
+    return values, () if is_series and series.dtype == narwhals.Categorical else None, False
 
 
 def _from_objects(objects: np.ndarray, name: str) -> np.ndarray:

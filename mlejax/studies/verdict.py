@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scipy.special import bdtr, bdtrc
+from scipy.special import bdtr, bdtrc, ndtri
 
 from mlejax.display.report import percent
 from mlejax.errors import listing
@@ -72,8 +72,10 @@ def verdicts(rows: Sequence[Row], replicates: int) -> list[str]:
     if sum(map(len, findings.values())) < len(rows):
         level = rows[0].level
         subject = "The other intervals are" if notes else "All the intervals are"
+        margin, unseen = _SLIGHT * (1 - level), -ndtri(threshold) * (level * (1 - level) / replicates) ** 0.5
+        caution = f" With so few replicates, a shortfall of {100 * unseen:.1f} points could pass for that."
         notes.append(
-            f"{subject} within Monte Carlo error, or {100 * _SLIGHT * (1 - level):.2g} points, "
-            f"of {percent(level)}."
+            f"{subject} within Monte Carlo error, or {100 * margin:.2g} points, of {percent(level)}."
+            + caution * bool(unseen > 2 * margin)
         )
     return notes

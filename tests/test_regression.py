@@ -1,0 +1,193 @@
+"""Formulas, links and predictions. Figures marked R are from its glm, multinom and polr."""
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from examples import ROOT, doubtful_fit
+from jax.scipy.stats import norm
+from scipy import special, stats
+
+import mlejax as ml
+from mlejax import families
+
+BIRTHS, SCHOOL, HOUSING = (
+    pd.read_csv(ROOT / "tests" / "data" / f"{name}.csv") for name in ("birthwt", "quine", "housing")
+)
+HOUSING["Sat"] = pd.Categorical(HOUSING["Sat"], ["Low", "Medium", "High"], ordered=True)
+LINE = ml.regression(families.normal, "y ~ x + g")
+Z = stats.norm.ppf(0.975)
+
+
+def line_data(seed):
+    random = np.random.default_rng(seed)
+    x, g = random.normal(size=30) * 10.0 ** random.integers(-6, 7), np.resize(list("abc"), 30)
+    y = (x / x.std() + (g == "b") + random.normal(size=30)) * 10.0 ** random.integers(-6, 7)
+    return {"y": y, "x": x, "g": g}, np.column_stack([np.ones(30), x, g == "b", g == "c"])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_normal_regression_is_least_squares_in_any_units(seed):
+    data, design = line_data(seed)
+    fit, inverse = ml.fit(LINE, data), np.linalg.pinv(design / np.abs(design).max(axis=0))
+    inverse /= np.abs(design).max(axis=0)[:, None]
+    residuals = data["y"] - design @ inverse @ data["y"]
+    assert fit.names == ("mean:Intercept", "mean:x", "mean:g[T.b]", "mean:g[T.c]", "sd")
+    np.testing.assert_allclose(fit.params["mean"], inverse @ data["y"], rtol=1e-7)
+    np.testing.assert_allclose(fit.se["mean"], residuals.std() * np.linalg.norm(inverse, axis=1), rtol=1e-7)
+    white = np.linalg.norm(inverse * residuals, axis=1)
+    np.testing.assert_allclose(fit.robust().se["mean"], white, rtol=1e-7)
+
+
+def test_a_coefficient_answers_to_its_name():
+    data, design = line_data(0)
+    fit = ml.fit(LINE, data, fixed={"mean:g[T.c]": 0}, start={"mean:x": 1})
+    expected = np.linalg.lstsq(design[:, :3], data["y"])[0]
+    assert fit.params["mean:g[T.b]"] == pytest.approx(expected[2])
+    assert fit.derive(lambda p: 2 * p["mean:x"]).value == pytest.approx(2 * expected[1])
+    assert fit.confint(method="wald")["mean:x"].mean() == pytest.approx(expected[1])
+    assert "Fixed: mean:g[T.c] = 0" in str(fit)
+    with pytest.raises(ml.ModelError, match=r"Did you mean 'mean:g\[T.c\]'"):
+        ml.fit(LINE, data, fixed={"mean:g[c]": 0})
+
+
+def test_predictions_of_a_line_have_their_closed_forms():
+    data, design = line_data(1)
+    fit, new = ml.fit(LINE, data), {name: data[name][:3] for name in ("x", "g")}
+    sd, mean = fit.params["sd"], design[:3] @ np.linalg.lstsq(design, data["y"])[0]
+    leverage = np.diag(design @ np.linalg.pinv(design))[:3]
+    found = fit.predict(new, quantile=[0.5, 0.975])
+    np.testing.assert_allclose(found.value, mean[:, None] + [0, Z * sd])
+    np.testing.assert_allclose(found.se, sd * np.sqrt(leverage[:, None] + [0, Z**2 / 60]))
+    assert list(found.to_frame().columns) == ["row", "at", "estimate", "se", "lower", "upper"]
+    np.testing.assert_allclose(fit.predict(new, survival=mean[0]).value, stats.norm.sf(mean[0], mean, sd))
+    with pytest.raises(ml.DataError, match="level 'd', which the model has not seen"):
+        fit.predict({"x": [0], "g": ["d"]})
+    with pytest.raises(ml.DataError, match="no column 'g'"):
+        fit.predict({"x": [0]})
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        fit.predict(new, quantile=95)
+
+
+def test_a_probability_has_the_interval_of_its_linear_predictor():
+    fit = ml.fit(ml.regression(families.bernoulli, "low ~ age + lwt + race + smoke + ptl + ht + ui"), BIRTHS)
+    logit, se = np.array([[-0.79133308525952, 0.03455869041339], [0.6845736019001, 0.5159530553603]])  # R
+    found = fit.predict(BIRTHS.iloc[[0, 4]].drop(columns="low"))
+    expected = special.expit([logit, logit - Z * se, logit + Z * se])
+    np.testing.assert_allclose([found.value, found.lower, found.upper], expected, rtol=1e-6)
+
+
+def test_a_spline_keeps_its_knots_for_new_rows():
+    fit = ml.fit(
+        ml.regression(families.bernoulli, "low ~ ns(lwt, 3) + race * smoke", links="cloglog"), BIRTHS
+    )
+    assert fit.loglik == pytest.approx(-105.3960372999, abs=1e-8)  # R
+    found = fit.predict({"lwt": [100, 260], "race": ["white", "black"], "smoke": [1, 0]})
+    np.testing.assert_allclose(found.value, [0.43074326978961, 0.04748706495038], rtol=1e-6)
+
+
+def test_an_identity_link_keeps_a_mean_positive():
+    fit = ml.fit(ml.regression(families.poisson, "Days ~ Eth + Sex", links={"mean": "identity"}), SCHOOL)
+    np.testing.assert_allclose(fit.params["mean"], [19.845390199155, -9.254588482465, 3.305702182927])  # R
+
+
+@pytest.mark.parametrize(("link", "distribution"), [("logit", stats.logistic), ("probit", stats.norm)])
+def test_a_row_that_is_fitted_very_badly_keeps_its_digits(link, distribution):
+    x, y = np.array([50.0, -50, 12, -12]), np.array([0, 1, 0, 0])
+    likelihood = ml.Likelihood(ml.regression(families.bernoulli, "y ~ 0 + x", links=link), {"x": x, "y": y})
+    expected = distribution.logcdf(np.where(y, x, -x))
+    np.testing.assert_allclose(likelihood.pointwise({"p": [1.0]}), expected, rtol=1e-12)
+
+
+def test_each_parameter_of_a_users_density_can_have_a_formula():
+    own = ml.Model(lambda y, mu, sigma: norm.logpdf(y, mu, sigma), {"mu": ml.real(), "sigma": ml.positive()})
+    fit = ml.fit(ml.regression(own, "log(lwt) ~ 0 + race", formulas={"sigma": "0 + race"}), BIRTHS)
+    groups = np.log(BIRTHS["lwt"]).groupby(BIRTHS["race"])
+    np.testing.assert_allclose(fit.params["mu"], groups.mean())
+    np.testing.assert_allclose(np.exp(fit.params["sigma"]), groups.std(ddof=0))
+
+
+def test_a_likelihood_written_with_sums_is_refused_a_formula():
+    def summed(y, mu):
+        return -len(y) * (jnp.mean(y) - mu) ** 2 / 2
+
+    with pytest.raises(ml.ModelError, match="cannot take a value of mu for each row"):
+        ml.fit(ml.regression(ml.Model(summed, {"mu": ml.real()}), "lwt ~ age"), BIRTHS)
+
+
+def test_simulated_data_are_a_table_that_the_formula_reads_and_a_study_covers_as_it_must():
+    data, design = line_data(2)
+    fit = ml.fit(LINE, data)
+    (simulated,) = fit.simulate(seed=1)
+    np.testing.assert_allclose(
+        ml.fit(LINE, simulated).params["mean"], np.linalg.lstsq(design, simulated["y"])[0]
+    )
+    found = fit.coverage(replicates=4000, methods="wald", start="truth", seed=1).to_frame()["coverage"][:4]
+    np.testing.assert_allclose(found, 2 * stats.t.cdf(Z * np.sqrt(26 / 30), 26) - 1, atol=0.017)
+
+
+def test_missing_values_are_refused_with_their_rows_or_dropped_and_counted():
+    data, design = line_data(3)
+    holes = pd.concat([pd.DataFrame({"y": [1, None], "x": [1, 2], "g": [None, "z"]}), pd.DataFrame(data)])
+    with pytest.raises(ml.DataError, match=r"'y' is missing \(NaN\) in row 1 .*drop"):
+        ml.fit(LINE, holes)
+    fit = ml.fit(LINE, holes.assign(unused=None), missing="drop")
+    np.testing.assert_allclose(fit.params["mean"], np.linalg.lstsq(design, data["y"])[0], rtol=1e-7)
+    assert fit.nobs == 30
+    assert "Dropped 2 rows" in str(fit)
+    with pytest.raises(ml.DataError, match=r"log\(x\) is nan in row 3 "):
+        ml.fit(
+            ml.regression(families.normal, "y ~ log(x)"),
+            {"y": [None, 1, 2, 3], "x": [1, 1, 2, -1]},
+            missing="drop",
+        )
+
+
+def test_collinear_columns_are_named():
+    data, _ = line_data(0)
+    model = ml.regression(families.normal, "y ~ x + I(2 * x) + I(g == 'b')")
+    assert doubtful_fit(r"mean:x and mean:I\(2 \* x\)", model, data).status == "not_identified"
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("lwt ~ agee", {}, "no column 'agee'.*Did you mean 'age'"),
+        ("lwt ~ log(agee)", {}, "no column 'agee'"),
+        ("lwt ~ I(age^2)", {}, r"A power is written \*\*"),
+        ("lwt ~ age + (1 | race)", {}, "Random effects"),
+        ("lwt ~ .", {}, "has a dot"),
+        ("lwt ~ 0", {}, "no terms"),
+        ("lwt ~ C(age > 0)", {}, "only the level"),
+        ("race ~ age", {}, "holds text"),
+        ("lwt ~ age", {"links": "probit"}, "two finite ends"),
+        ("lwt ~ age", {"links": "lg"}, "Did you mean 'log'"),
+        ("lwt ~ age", {"links": {"sd": "log"}}, "formulas only for mean"),
+        ("lwt ~ age", {"formulas": {"sigma": "age"}}, "the parameters are mean and sd"),
+    ],
+)
+def test_a_faulty_formula_is_explained(formula, options, message):
+    with pytest.raises((ml.DataError, ml.ModelError), match=message):
+        ml.fit(ml.regression(families.normal, formula, **options), BIRTHS)
+
+
+def test_a_stray_word_does_not_make_a_factor_of_numbers():
+    with pytest.raises(ml.DataError, match=r"mostly numbers.*'\?' in row 7 "):
+        ml.fit(LINE, {"y": range(9), "x": [*"1234567", "?", "9"], "g": list("abcabcabc")})
+
+
+def test_multinomial_regression_matches_r():
+    fit = ml.fit(ml.regression(families.categorical, "Sat ~ Infl + Cont"), HOUSING, frequencies="Freq")
+    assert fit.loglik == pytest.approx(-1766.155394239, abs=1e-8)
+    found = [fit.params["p:High:Infl[T.Low]"], fit.se["p:High:Infl[T.Low]"], fit.params["p"][0, 0]]
+    np.testing.assert_allclose(found, [-1.5979695136435, 0.1639945020145, 0.2641646396293], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "loglik"), [("ordinal_probit", -1739.844421282), ("ordinal_cloglog", -1742.02658518)]
+)
+def test_other_ordinal_links_match_r(name, loglik):
+    fit = ml.fit(
+        ml.regression(getattr(families, name), "Sat ~ Infl + Type + Cont"), HOUSING, frequencies="Freq"
+    )
+    assert fit.loglik == pytest.approx(loglik, abs=1e-7)
