@@ -62,8 +62,12 @@ class Data:
         )
 
     def as_given(self) -> dict[str, np.ndarray]:
+        """Copies, except of a formula's matrix, which no user's function is given."""
         return {
-            name: values.astype(self.exact_types.get(name, float)) for name, values in self.columns.items()
+            name: values.astype(
+                self.exact_types.get(name, float), copy=name not in self.sources or values.ndim < 2
+            )
+            for name, values in self.columns.items()
         }
 
     def written(self, model: Model) -> dict[str, Any]:

@@ -51,7 +51,7 @@ class Column(NamedTuple):
 class Table:
     """Some rows of the user's columns. Messages number them as the user does."""
 
-    columns: Mapping[Any, Any]
+    columns: dict[Any, Any]  # each is replaced by its `Column` when it is first read
     kept: np.ndarray | None = None  # their positions, or None for all
 
     @classmethod
@@ -68,7 +68,8 @@ class Table:
     def __getitem__(self, name: str) -> Column:
         if name not in self:
             raise DataError(self.lacks(name))
-        return self.fitted_to_rows(read_column(self.columns[name], name), name)
+        self.columns[name] = read_column(self.columns[name], name)
+        return self.fitted_to_rows(self.columns[name], name)
 
     def fitted_to_rows(self, column: Column, name: str) -> Column:
         if self.kept is None or not column.values.ndim:
