@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint throughput scale derivatives single-fits symbolic variates nist
+.PHONY: demo test test-all lint throughput scale derivatives single-fits symbolic variates nist
 
 demo: .venv/.package
 	$(BIN)/python models/old_faithful.py
 
-test: .venv/.group-test
+# The workers already fill the cores, so threads in BLAS or in XLA's code generator only add work.
+PYTEST = OPENBLAS_NUM_THREADS=1 XLA_FLAGS="--xla_cpu_parallel_codegen_split_count=1 $$XLA_FLAGS" \
 	$(BIN)/python -m pytest -q -W error -n auto --maxprocesses 8 --dist worksteal
+
+test: .venv/.group-test
+	$(PYTEST) -m "not thorough"
+
+test-all: .venv/.group-test
+	$(PYTEST)
 
 lint: .venv/.group-lint
 	$(BIN)/ruff check .

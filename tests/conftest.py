@@ -6,6 +6,8 @@ import pytest
 
 MAPS = Path("/proc/self/maps")
 
+gc.set_threshold(100_000)  # tracing makes millions of objects that live on, and each pass walks them again
+
 
 @pytest.fixture(autouse=True, scope="module")
 def room_for_compiled_programs():

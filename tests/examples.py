@@ -46,6 +46,12 @@ POISSON = ml.Model(
 )
 
 
+def with_thorough(names, thorough):
+    """The names as a test's parameters, of which those in `thorough` are left to `make test-all`."""
+    assert set(thorough) <= set(names)
+    return [pytest.param(name, marks=[pytest.mark.thorough] if name in thorough else []) for name in names]
+
+
 def profile_limits(loglik, top, brackets, nuisance, level=0.95):
     """Where the log-likelihood, maximised over one nuisance parameter in its bounds, meets the cut-off."""
 

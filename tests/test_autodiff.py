@@ -39,7 +39,7 @@ def square_with_curvature(share):
     return square
 
 
-@pytest.mark.parametrize("share", [0.0, 0.6, 0.99])
+@pytest.mark.parametrize("share", [0.0, pytest.param(0.6, marks=pytest.mark.thorough), 0.99])
 def test_a_wrong_hessian_is_replaced_and_the_fit_says_so(share):
     square = square_with_curvature(share)
     model = ml.Model(lambda x, mu: -square((x - mu) / 2e-6) / 2, {"mu": ml.real()})

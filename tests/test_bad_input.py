@@ -147,7 +147,9 @@ def test_a_fit_names_the_row_parameter_and_step_of_a_nan_gradient():
         ml.fit(lambda y, x, a, b: normal(y, a + jnp.sqrt(x * b), 1.0), DOSES, params=SHIFT_AND_SLOPE)
 
 
-@pytest.mark.parametrize("total", [lambda terms: terms, jnp.sum], ids=["terms", "sum"])
+@pytest.mark.parametrize(
+    "total", [lambda terms: terms, pytest.param(jnp.sum, marks=pytest.mark.thorough)], ids=["terms", "sum"]
+)
 @pytest.mark.parametrize(
     ("effect", "message"),
     [
@@ -244,7 +246,13 @@ def test_bad_declarations(declare, message):
     [
         (lambda x, mu: stats.norm.pdf(x, mu), {"mu": ml.real()}, ml.real(), load("normal_known_sigma.csv")),
         (lambda x, mu, sigma: stats.norm.pdf(x, mu, sigma), NORMAL.params, ml.real(), X),
-        (lambda x, a, b: stats.beta.pdf(x, a, b), BETA.params, ml.unit(), load("beta.csv")),
+        pytest.param(
+            lambda x, a, b: stats.beta.pdf(x, a, b),
+            BETA.params,
+            ml.unit(),
+            load("beta.csv"),
+            marks=pytest.mark.thorough,
+        ),
         (lambda k, mean: stats.poisson.pmf(k, mean), POISSON.params, ml.integers(), X),
     ],
 )

@@ -55,6 +55,7 @@ def test_an_equality_identifies_a_model_and_may_be_repeated():
     np.testing.assert_allclose(fit.to_frame().se, np.array([2, 1, 0]) / 3 * 2 / np.sqrt(6), atol=1e-12)
 
 
+@pytest.mark.thorough
 def test_probabilities_that_sum_to_one_can_reach_their_own_boundary():
     counts = np.array([2, 3, 0, 5])
     options = {"params": {"p": ml.unit(4)}, "constraints": lambda p: p["p"].sum() == 1}
@@ -103,6 +104,7 @@ def test_increasing_means_are_the_isotonic_regression(seed):
     assert fit.status == ("ok" if sizes.max() == 1 else "boundary")
 
 
+@pytest.mark.thorough
 def test_a_constraint_that_a_domain_implies_or_ends_at():
     model = ml.Model(lambda k, p: k * jnp.log(p), {"p": ml.simplex(3)})
     fit, p = ml.fit(model, [2, 3, 5], constraints=lambda p: p["p"].sum() == 1), np.array([0.2, 0.3, 0.5])
@@ -111,6 +113,7 @@ def test_a_constraint_that_a_domain_implies_or_ends_at():
     np.testing.assert_allclose(emptied.params["p"], [0.6, 0, 0.4], atol=1e-7)
 
 
+@pytest.mark.thorough
 def test_a_profile_can_undo_a_tie_under_a_constraint():
     y = np.array([1.0, 2, 3])
     options = {"params": {"m": ml.ordered(3)}, "constraints": lambda p: p["m"][2] <= 0}
@@ -119,6 +122,7 @@ def test_a_profile_can_undo_a_tie_under_a_constraint():
     assert fit.trace.loglik[-1] == fit.loglik
 
 
+@pytest.mark.thorough
 def test_what_an_equality_determines_is_always_covered():
     options = {"constraints": lambda p: 3 * p["mu"] == 0.9, "methods": ("wald", "profile")}
     study = ml.coverage(NORMAL, {"mu": 0.3, "sigma": 1}, n=6, replicates=20, seed=1, **options)
@@ -161,6 +165,7 @@ def test_a_ridge_penalty():
     assert fit.aic == pytest.approx(2 * df - 2 * loglik)
 
 
+@pytest.mark.thorough
 def test_an_auxiliary_measurement_widens_the_interval():
     def loglik(s, b):
         return stats.poisson.logpmf(25, s + b) + stats.norm.logpdf(10, b, 2)

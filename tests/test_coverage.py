@@ -116,14 +116,14 @@ def test_covariates_stay_fixed_and_a_known_sigma_makes_the_regression_exact():
     np.testing.assert_array_equal(study.data(7)["x"], x)
 
 
-def test_results_do_not_depend_on_the_batch_size():
-    studies = [
+@pytest.mark.parametrize("batch_size", [7, pytest.param(300, marks=pytest.mark.thorough)])
+def test_results_do_not_depend_on_the_batch_size(batch_size):
+    usual, other = (
         ml.coverage(BERNOULLI, {"p": 0.1}, n=10, replicates=700, methods=BOTH, seed=5, batch_size=size)
-        for size in (None, 7, 300)
-    ]
-    for other in studies[1:]:
-        pd.testing.assert_frame_equal(studies[0].to_frame(), other.to_frame(), rtol=1e-10, atol=1e-13)
-        pd.testing.assert_frame_equal(studies[0].failures(), other.failures())
+        for size in (None, batch_size)
+    )
+    pd.testing.assert_frame_equal(usual.to_frame(), other.to_frame(), rtol=1e-10, atol=1e-13)
+    pd.testing.assert_frame_equal(usual.failures(), other.failures())
 
 
 def test_a_replicate_depends_on_the_seed_and_its_index_alone():
@@ -160,9 +160,9 @@ def test_replicates_equal_single_fits_of_their_data(start):
 
 def test_auto_start_searches_only_where_maxima_differ():
     assert ml.coverage(GEYSER, GEYSER_TRUTH, n=272, replicates=64, seed=1).start == "truth"
-    small = ml.coverage(GEYSER, GEYSER_TRUTH | {"mu": [60, 70]}, n=20, replicates=64, seed=1)
-    assert small.start == "search"
-    assert "searched for its start" in str(small)
+    blurred = ml.coverage(GEYSER, GEYSER_TRUTH | {"mu": [60, 70]}, n=272, replicates=64, seed=1)
+    assert blurred.start == "search"
+    assert "searched for its start" in str(blurred)
 
 
 def test_several_sizes_give_a_row_each_with_the_documented_columns():
@@ -185,6 +185,7 @@ def test_a_fit_passes_on_its_design_and_settings():
     np.testing.assert_array_equal(fit.simulate(3, seed=1)[2]["x"], direct.data(2)["x"])
 
 
+@pytest.mark.thorough
 def test_separated_samples_are_counted_and_not_redrawn():
     X = np.column_stack([np.ones(8), np.arange(8) >= 4])
     model = ml.Model(logistic, {"beta": ml.real(2)}, support=ml.integers(0, 1))
@@ -197,6 +198,7 @@ def test_separated_samples_are_counted_and_not_redrawn():
     assert statuses.ok + statuses.no_finite_mle == 10_000
 
 
+@pytest.mark.thorough
 def test_draws_that_round_onto_an_end_are_counted():
     study = ml.coverage(BETA, {"a": 2, "b": 0.1}, n=20, replicates=5000, seed=1)
     # Floats below 1 are 1.1e-16 apart, and the nearest that is used is two of those steps away.

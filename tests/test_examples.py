@@ -4,7 +4,7 @@ import re
 import runpy
 
 import pytest
-from examples import ROOT
+from examples import ROOT, with_thorough
 
 EXPECTED = {
     "beta.py": ["2.3493", "3.7312"],
@@ -23,24 +23,29 @@ EXPECTED = {
     "old_faithful_formula.py": ["54.6149", "Coverage of 95% intervals in 2,000 replicates"],
     "old_faithful.py": ["54.6149", "Coverage of 95% intervals in 10,000 replicates"],
 }
-PAGES = [
-    page
+SCRIPTS = {script.name: script for script in sorted((ROOT / "models").glob("*.py"))}
+PAGES = {
+    page.name: page
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     if "```python" in page.read_text()
-]
+}
+
+# Left to `make test-all`: scripts that are near twins of others, and pages that take over five seconds.
+THOROUGH_SCRIPTS = ["beta.py", "normal.py", "old_faithful_formula.py"]
+THOROUGH_PAGES = ["coverage.md", "intervals.md", "normalising.md"]
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "models").glob("*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", with_thorough(SCRIPTS, THOROUGH_SCRIPTS))
 def test_a_worked_analysis_prints_its_known_answers(script, capsys):
-    runpy.run_path(str(script))
+    runpy.run_path(str(SCRIPTS[script]))
     output = capsys.readouterr().out
-    for text in EXPECTED[script.name]:
+    for text in EXPECTED[script]:
         assert text in output
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("page", with_thorough(PAGES, THOROUGH_PAGES))
 def test_the_code_on_a_page_runs_and_its_fits_succeed(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), names)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page].read_text(), re.DOTALL)), names)
     assert names["fit"].status == "ok"

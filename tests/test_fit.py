@@ -113,7 +113,14 @@ def test_a_covariance_matrix_has_wishart_errors():
     assert fit.confint(method="wald")["cov"].shape == (2, 2, 2)
 
 
-@pytest.mark.parametrize("domain", [ml.interval(-3, 9), ml.interval(1, np.inf), ml.interval(-np.inf, 20)])
+@pytest.mark.parametrize(
+    "domain",
+    [
+        ml.interval(-3, 9),
+        pytest.param(ml.interval(1, np.inf), marks=pytest.mark.thorough),
+        pytest.param(ml.interval(-np.inf, 20), marks=pytest.mark.thorough),
+    ],
+)
 def test_a_domain_that_holds_the_maximum_changes_nothing(domain):
     fit = ml.fit(ml.Model(lambda x, mu: normal(x, mu, 2.0), {"mu": domain}), SIX)
     assert (fit.params["mu"], fit.se["mu"]) == pytest.approx((5, 2 / np.sqrt(6)))

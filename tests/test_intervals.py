@@ -46,6 +46,7 @@ def test_a_derived_quantity_of_two_parameters():
     np.testing.assert_allclose(variation.confint(), expected, rtol=1e-6)
 
 
+@pytest.mark.thorough
 def test_profile_intervals_follow_any_monotone_function():
     fit = ml.fit(NORMAL, X)
     several = fit.derive(
@@ -152,6 +153,7 @@ def test_bad_options_are_refused(options, message):
         ml.fit(NORMAL, X).confint(**options)
 
 
+@pytest.mark.thorough
 def test_quantities_that_span_many_powers_of_ten():
     fit = ml.fit(NORMAL, X)
     np.testing.assert_allclose(
@@ -164,6 +166,7 @@ def test_quantities_that_span_many_powers_of_ten():
     np.testing.assert_allclose(stats.norm.ppf(tail), expected, rtol=1e-6)
 
 
+@pytest.mark.thorough
 def test_functions_that_jax_cannot_differentiate():
     fit = ml.fit(NORMAL, X)
     interval = fit.derive(lambda p: jspecial.gammainc(p["sigma"], 2.0)).confint()
@@ -183,6 +186,7 @@ def test_a_ratio_has_fiellers_interval(b):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(15))
 def test_a_derived_profile_can_leave_the_boundary(seed):
     def logpdf(y, zero, rate):

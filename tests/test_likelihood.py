@@ -86,18 +86,21 @@ def test_a_zero_base_and_an_untaken_branch_give_no_nan():
     )
 
 
-@pytest.mark.parametrize(("a", "b"), [(3, 3), (1, 8), (0.01, 9.999), (10, 10), (2.5, 1e12), (4e9, 1e9)])
-def test_log_beta_and_its_derivatives_match_mpmath(a, b):
-    def ours(v):
+@jax.jit
+def log_beta_and_its_derivatives(point):
+    def log_beta(v):
         return ml.special.log_beta(v[0], v[1])
 
+    return log_beta(point), jax.grad(log_beta)(point), jax.hessian(log_beta)(point)
+
+
+@pytest.mark.parametrize(("a", "b"), [(3, 3), (1, 8), (0.01, 9.999), (10, 10), (2.5, 1e12), (4e9, 1e9)])
+def test_log_beta_and_its_derivatives_match_mpmath(a, b):
     def exact(*orders):
         with mpmath.workdps(60):
             return float(mpmath.diff(lambda a, b: mpmath.log(mpmath.beta(a, b)), (a, b), orders))
 
-    value, gradient, hessian = jax.jit(lambda v: (ours(v), jax.grad(ours)(v), jax.hessian(ours)(v)))(
-        np.array([a, b], float)
-    )
+    value, gradient, hessian = log_beta_and_its_derivatives(np.array([a, b], float))
     np.testing.assert_allclose([value, *gradient], [exact(0, 0), exact(1, 0), exact(0, 1)], rtol=1e-11)
     np.testing.assert_allclose(hessian, [[exact(2, 0), exact(1, 1)], [exact(1, 1), exact(0, 2)]], rtol=1e-10)
 

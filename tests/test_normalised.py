@@ -84,6 +84,7 @@ def test_short_long_and_heavy_tailed_sums():
     assert np.isnan(found(1, 1)[0])
 
 
+@pytest.mark.thorough
 def test_kinks_cusps_and_walls_that_move_have_their_derivatives():
     def kernel(x, m, p):
         return jnp.where(x < 3 * m + 2, -(jnp.abs(x - m) ** p), -INF)
@@ -97,6 +98,7 @@ def test_kinks_cusps_and_walls_that_move_have_their_derivatives():
     assert np.isnan(found(0.3, 0.1)[2]).all()  # too sharp a cusp for floats
 
 
+@pytest.mark.thorough
 def test_far_modes_narrow_spikes_and_heavy_tails_are_all_found():
     def kernel(x, m, s):
         return jnp.logaddexp(-jnp.log1p(x * x), -(((x - m) / s) ** 2) / 2)
@@ -106,6 +108,7 @@ def test_far_modes_narrow_spikes_and_heavy_tails_are_all_found():
         assert_matches(found, lambda m, s: mp.log(mp.pi + s * mp.sqrt(2 * mp.pi)), (m, s), (s, s), 1e-9)
 
 
+@pytest.mark.thorough
 def test_a_second_mode_is_found_wherever_it_falls_on_the_ladder():
     def kernel(x, m, s):
         return jnp.logaddexp(-(((x - m) / s) ** 2) / 2, -(((x - m) / s - 40) ** 2) / 2)
@@ -153,6 +156,7 @@ def assert_fit_is(fit, estimates, errors, loglik):
     assert_allclose(fit.loglik, loglik, rtol=1e-11)
 
 
+@pytest.mark.thorough
 def test_a_conway_maxwell_poisson_fit_and_its_simulations():
     def kernel(y, log_rate, nu):
         return y * log_rate - nu * gammaln(y + 1)
@@ -183,6 +187,7 @@ def test_a_conway_maxwell_poisson_regression():
     assert_fit_is(fit, *com_poisson_by_scipy(y, X))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("mu", "kappa"), [(1, 2), (-2, 0.3), (3.1412, 1e6)])
 def test_a_von_mises_fit(mu, kappa):
     circle = ml.interval(-np.pi, np.pi)

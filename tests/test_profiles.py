@@ -61,6 +61,7 @@ def test_a_region_maximises_over_the_other_parameters_and_stops_at_an_edge():
     assert (statistic[~crossed] < stats.chi2.ppf(0.95, 2)).all()
 
 
+@pytest.mark.thorough
 def test_a_region_around_an_estimate_on_the_boundary():
     x = np.array([-0.5, 3.0])
     fit = doubtful_fit(

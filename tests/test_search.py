@@ -49,7 +49,7 @@ def by_scalars(y, t, u, intercept, slope, other):
     return normal(y, intercept + slope * t, jnp.exp(other * u))
 
 
-@pytest.mark.parametrize("logpdf", [by_matrix, by_scalars])
+@pytest.mark.parametrize("logpdf", [pytest.param(by_matrix, marks=pytest.mark.thorough), by_scalars])
 @pytest.mark.parametrize("seed", range(5))
 def test_shifting_rescaling_and_permuting_a_covariate(logpdf, seed):
     random = np.random.default_rng(seed)
@@ -86,6 +86,7 @@ def test_a_curve_needs_no_start_in_any_units_of_time(unit, origin):
         assert (top, (middle - origin) / unit, rate * unit) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.thorough
 def test_a_study_does_not_depend_on_centring():
     t = np.linspace(-2, 2, 33)
     model = ml.Model(lambda y, t, a, b: normal(y, a + b * t, 1.0), {"a": REAL, "b": REAL}, support=REAL)
@@ -122,6 +123,7 @@ def least_squares_loglik(y, *columns):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore::mlejax.FitWarning")
 @pytest.mark.parametrize("seed", [2, 8, 10, 15, 16, 20])
 def test_a_broken_stick_finds_its_best_knot(seed):

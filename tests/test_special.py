@@ -136,6 +136,7 @@ def test_what_cannot_be_computed_is_nan():
     assert np.isnan(ours((1e-14, 0.5))[0][1])  # 1 - P is lost in rounding
 
 
+@pytest.mark.thorough
 def test_broadcasting_vmap_and_forward_mode_agree():
     def total(a, x):
         return ml.special.log_gammaincc(a, x).sum()
@@ -193,6 +194,7 @@ def test_a_censored_gamma_with_its_profile(compilations):
     assert compilations == []
 
 
+@pytest.mark.thorough
 def test_a_censored_beta():
     def logpdf(x, seen, a, b):
         return jnp.where(seen, stats.beta.logpdf(x, a, b), stats.beta.logsf(x, a, b))
@@ -207,6 +209,7 @@ def test_a_censored_beta():
     )
 
 
+@pytest.mark.thorough
 def test_a_student_cdf_with_its_degrees_of_freedom():
     def logpdf(z, df):
         half = 0.5 * special.betainc(df / 2, 0.5, df / (df + z**2))

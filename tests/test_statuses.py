@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from examples import NORMAL, doubtful_fit, normal, profile_limits
+from examples import NORMAL, doubtful_fit, normal, profile_limits, with_thorough
 from jax.scipy import stats as jstats
 from jax.scipy.special import gammaln
 from scipy import optimize, special, stats
@@ -127,6 +127,7 @@ def generalised_pareto(x, scale, shape):
     return -jnp.log(scale) - (1 + 1 / shape) * jnp.log1p(shape * x / scale)
 
 
+@pytest.mark.thorough
 def test_a_short_tail_is_unbounded_or_blocks_a_profile_but_is_never_an_edge():
     model = ml.Model(generalised_pareto, {"scale": POSITIVE, "shape": REAL})
     shorter, short = (
@@ -202,6 +203,7 @@ def test_two_parameters_that_leave_together_keep_their_product():
     assert (mean.value, mean.se) == pytest.approx((4, np.sqrt(4 / 8)), rel=1e-5)
 
 
+@pytest.mark.thorough
 def test_a_profile_can_come_back_from_infinity():
     x = np.random.default_rng(0).uniform(-1, 1, 40)
     model = ml.Model(
@@ -228,6 +230,7 @@ def test_a_uniform_ends_at_its_largest_value():
     assert "calibrated" in str(fit.confint())
 
 
+@pytest.mark.thorough
 def test_other_errors_hold_a_parameter_where_the_support_meets_the_data():
     fit = doubtful_fit(
         "in loc", lambda loc, s: jstats.expon.logpdf(SIX, loc, s).sum(), params={"loc": REAL, "s": POSITIVE}
@@ -255,6 +258,7 @@ def test_a_ridge_keeps_the_error_of_what_is_identified():
     )
 
 
+@pytest.mark.thorough
 def test_a_curved_ridge_that_ends_and_a_parameter_that_is_unused():
     domains = {"a": ml.unit(), "b": POSITIVE, "unused": REAL, "s": POSITIVE}
     fit = doubtful_fit(
@@ -278,6 +282,7 @@ def test_a_redundant_dummy_changes_no_other_error(seed):
     assert (fit.params["b"][4], fit.se["b"][4]) == pytest.approx((rest @ y, np.linalg.norm(rest)), rel=1e-6)
 
 
+@pytest.mark.thorough
 def test_a_softmax_is_a_ridge_until_a_constraint_centres_it():
     counts = np.array([30, 20, 50])
     model = ml.Model(lambda k, b: k * jax.nn.log_softmax(b), {"b": ml.real(3)})
@@ -323,7 +328,7 @@ CHECK_LOSSES = {
 }
 
 
-@pytest.mark.parametrize("way", CHECK_LOSSES)
+@pytest.mark.parametrize("way", with_thorough(CHECK_LOSSES, ["where", "relu"]))
 def test_quantile_regression_matches_its_linear_programme(way):
     loss = CHECK_LOSSES[way]
     model = ml.Model(lambda y, X, b: -loss(y - X @ b), {"b": ml.real(3)})
@@ -348,6 +353,7 @@ def test_a_study_gives_each_replicate_the_verdict_of_its_own_fit():
     assert f"{on_boundary} boundary" in str(study)
 
 
+@pytest.mark.thorough
 def test_a_study_of_kinks_has_profile_intervals_and_no_wald_ones():
     study = ml.coverage(LAPLACE, {"m": 0, "s": 1}, n=5, replicates=200, methods=("wald", "profile"), seed=1)
     x = np.array([study.data(i)["x"] for i in range(200)])

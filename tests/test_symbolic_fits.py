@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import sympy as sp
-from examples import doubtful_fit
+from examples import doubtful_fit, with_thorough
 from reference_models import CASES, REFERENCES, data_of
 from scipy import optimize, special, stats
 from sympy import stats as random_variables
@@ -44,7 +44,7 @@ LECTURE = {
 }
 
 
-@pytest.mark.parametrize("name", LECTURE)
+@pytest.mark.parametrize("name", with_thorough(LECTURE, LECTURE.keys() - {"normal"}))
 def test_a_reference_case_matches_and_is_simulated_from_its_formula(name):
     reference, fit = REFERENCES[name], ml.fit(LECTURE[name](), data_of(name))
     assert_same_maximum(fit, name)
@@ -131,6 +131,7 @@ def test_indices_and_a_long_predictor_give_least_squares():
     np.testing.assert_allclose(fit.cov, np.linalg.inv(design.T @ design), atol=1e-10)
 
 
+@pytest.mark.thorough
 def test_a_kernel_with_its_sum_written_in_or_left_to_normalised():
     kernel, params = "lambda^k / factorial(k)^nu", {"lambda": POSITIVE, "nu": POSITIVE}
     written = ml.Model.from_density(f"{kernel} / Sum({kernel.replace('k', 'j')}, (j, 0, oo))", params)
@@ -148,17 +149,26 @@ def test_a_kernel_with_its_sum_written_in_or_left_to_normalised():
     ("text", "expected"),
     [
         ("Sum(m^j * exp(-m - 1) / (factorial(j) * factorial(y - j)), (j, 0, y))", stats.poisson(3.5).logpmf),
-        ("Integral(m * exp(-m * t), (t, y, y + 1))", stats.geom(-np.expm1(-2.5), -1).logpmf),
+        pytest.param(
+            "Integral(m * exp(-m * t), (t, y, y + 1))",
+            stats.geom(-np.expm1(-2.5), -1).logpmf,
+            marks=pytest.mark.thorough,
+        ),
         ("Integral(m * exp(-m * t), (t, y, oo))", stats.expon(0, 1 / 2.5).logsf),
-        (
+        pytest.param(
             "1 - Sum(m^j * exp(-m) / factorial(j), (j, 0, Min(y, 3) - 1))",
             lambda y: stats.poisson(2.5).logsf(y.clip(0, 3) - 1),
+            marks=pytest.mark.thorough,
         ),
         (  # a narrow bump, far along a range that is empty in one row
             "exp(-Integral(m + Abs(y) * exp(-(t - 173)^2 * 50), (t, 0, y)))",
             lambda y: -2.5 * y - (y > 173) * y * np.sqrt(np.pi / 50),
         ),
-        ("Integral((Abs(y - t - 0.3) < 0.01) * m, (t, -oo, oo))", lambda y: np.log(0.05) + 0 * y),
+        pytest.param(
+            "Integral((Abs(y - t - 0.3) < 0.01) * m, (t, -oo, oo))",
+            lambda y: np.log(0.05) + 0 * y,
+            marks=pytest.mark.thorough,
+        ),
         ("Sum((-m)^j / factorial(j), (j, 0, 60)) * m^y / factorial(y)", stats.poisson(2.5).logpmf),
     ],
 )

@@ -8,6 +8,7 @@ import mpmath
 import numpy as np
 import pytest
 import sympy as sp
+from examples import with_thorough
 from textbook import CASES, POSITIVE, REAL, UNIT, a, b, c, x
 
 import mlejax as ml
@@ -46,7 +47,14 @@ def assert_same_derivatives(found, exact, point):
         )
 
 
-@pytest.mark.parametrize("name", CASES)
+THOROUGH = [  # the costly ones, and near twins of others
+    *("cauchy", "hyperbolic secant", "inverse gamma", "kumaraswamy", "pareto", "split normal"),
+    *("beta survival", "beta-binomial", "exponentially modified normal", "f", "negative binomial"),
+    *("skew normal", "student t", "truncated gamma", "truncated normal"),
+]
+
+
+@pytest.mark.parametrize("name", with_thorough(CASES, THOROUGH))
 def test_a_textbook_density_agrees_with_mpmath_by_autodiff_and_by_algebra(name):
     density, support, domains, points, digits = CASES[name]
     params = [a, b, c][: len(domains)]
@@ -158,6 +166,7 @@ def check_random_expression(seed, depth=3):
     return compared
 
 
+@pytest.mark.thorough
 def test_random_expressions_and_their_logs_agree_with_sympy():
     assert sum(map(check_random_expression, range(250))) > 800
 
@@ -186,7 +195,7 @@ def by_the_limit(density, x, point):
         ("(1 + a * x / b)^(-1 / a - 1) / b if a != 0 else exp(-x / b) / b", 3, (0, 2)),
         ("1 - a * Phi(x - b) - (1 - a) * Phi(x)", 12, (0.3, 1)),
         ("1 - Phi(a * (x - 1)) - exp(2 * b) * Phi(-a * (x + 1))", 2, (12, 1)),
-        ("betainc_regularized(a, b, 0, x)", 0.3, (2, 5)),
+        pytest.param("betainc_regularized(a, b, 0, x)", 0.3, (2, 5), marks=pytest.mark.thorough),
     ],
 )
 def test_a_formula_keeps_its_derivatives_where_a_part_vanishes(text, observed, point):

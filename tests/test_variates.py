@@ -82,6 +82,7 @@ def test_invalid_parameters_give_nan(name, parameters):
     assert np.isnan(draw(name, *parameters)).all()
 
 
+@pytest.mark.thorough
 def test_draws_under_vmap_equal_those_made_one_at_a_time():
     keys, sample = (
         jax.random.split(jax.random.key(0), 3),
