@@ -26,7 +26,11 @@ QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
 if jax.__version_info__ < (0, 12):
     QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
 
-each_family = pytest.mark.parametrize("name", CASES)
+
+@pytest.fixture(scope="module", params=CASES)
+def name(request):
+    """A fixture keeps one family's tests together, so that one worker compiles it."""
+    return request.param
 
 
 def is_discrete(name):
@@ -109,7 +113,6 @@ def test_the_table_has_every_family():
     assert sorted([*CASES, *sized]) == ml.families.__all__
 
 
-@each_family
 def test_a_family_is_the_scipy_distribution_that_the_manual_says(name):
     found = results(name)
     (points, value, _, _), reference = found.usual, found.reference
@@ -120,7 +123,6 @@ def test_a_family_is_the_scipy_distribution_that_the_manual_says(name):
     np.testing.assert_allclose(found.quantile, [*points[:, 0], *found.ends, np.nan, np.nan], rtol=1e-9)
 
 
-@each_family
 def test_logs_and_two_derivatives_match_mpmath_in_the_tails_and_at_the_limits(name):
     for point, *actual in zip(*results(name).hard, strict=True):
         expected = exact_logs(name, point)
@@ -130,7 +132,6 @@ def test_logs_and_two_derivatives_match_mpmath_in_the_tails_and_at_the_limits(na
         assert np.all(abs(actual[2] - expected[2]) <= 1e-8 * abs(expected[1:]).max(axis=0)), point
 
 
-@each_family
 def test_values_outside_the_support_and_invalid_parameters(name):
     found = results(name)
     _, value, slope, _ = found.outside
@@ -142,7 +143,6 @@ def test_values_outside_the_support_and_invalid_parameters(name):
         np.testing.assert_allclose(found.fraction[1][0], [-np.inf, *found.usual[1][2, 1:]], rtol=1e-14)
 
 
-@each_family
 def test_the_sampler_follows_the_density(name):
     found = results(name)
     edges = np.unique(found.reference.ppf(np.linspace(0.02, 0.98, 25)))

@@ -5,11 +5,23 @@ R's answers were polished until their scores vanished, so they are closer than i
 
 import numpy as np
 import pytest
+from examples import with_thorough
 from reference_models import CASES, REFERENCES, data_of
 
 import mlejax as ml
 
 LOGLIK_TOLERANCES = {"maria_binomial": 1e-6}  # float64 log-gammas of 1e8 lose 2e-7
+# Most of the others are also in test_built_cases.py, from ready-made parts.
+QUICK = {
+    "normal_far_start",
+    "faithful_mixture",
+    "maria_binomial",
+    "logistic_birthwt",
+    "weibull_lung",
+    "gpd_alae",
+    "arma11_lakehuron",
+    "lmm_sleepstudy",
+}
 
 
 def assert_close(actual, expected, se, what):
@@ -27,7 +39,7 @@ def assert_same_maximum(fit, name):
         assert_close(fit.se[parameter], se, se, f"the standard error of {parameter}")
 
 
-@pytest.mark.parametrize("name", REFERENCES)
+@pytest.mark.parametrize("name", with_thorough(REFERENCES, REFERENCES.keys() - QUICK))
 def test_case_matches_with_no_start(name):
     case, reference, data = CASES[name], REFERENCES[name], data_of(name)
     fit = ml.fit(case.model, data)
