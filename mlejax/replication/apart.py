@@ -1,0 +1,181 @@
+"""The search for a batch of unrelated data sets, each of which gets the remedies that it would get alone.
+
+A basis, or a way to differentiate, serves a whole `Fitter`. So the runs are parted by which they need.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from mlejax.likelihood.problem import Problem
+from mlejax.replication.basis import _MOST_INFLATION, for_its_design, for_its_peak
+from mlejax.replication.contest import SAME_MAXIMUM
+from mlejax.replication.fitter import Fitter
+from mlejax.replication.remedies import _differences, _forward_mode, _is_no_worse
+from mlejax.replication.search import Search, search
+from mlejax.solving.maximise import maximise
+from mlejax.solving.solution import Outcome, Solution, amend, either, join, overwrite, select
+from mlejax.solving.spectra import Spectrum
+from mlejax.solving.starts import candidate_starts
+
+_MILD_INFLATION = 1e3  # which can still blur a slope to infinity, or make it look like a ridge
+
+
+def search_apart(
+    fitter: Fitter, samples: np.ndarray, given: np.ndarray, fallback: np.ndarray
+) -> list[tuple[Fitter, Solution]]:
+    """The fitter's runs in parts, with the best summit of each. Its rows must count from 0.
+
+    `fallback` is the start for a run whose own makes the data impossible.
+    """
+    with np.errstate(all="ignore"):
+        runs = _Runs(fitter, samples, given.copy(), fallback)
+        runs.search()
+        runs.mend_derivatives()
+        runs.rebase_at_peaks()
+        return [
+            (part, _with_signs(part, select(runs.best, part.rows), given[part.rows])) for part in runs.parts()
+        ]
+
+
+class _Runs:
+    """The steps of `search_with_remedies`, with each choice made run by run."""
+
+    def __init__(self, fitter: Fitter, samples: np.ndarray, given: np.ndarray, fallback: np.ndarray) -> None:
+        self.fitter, self.samples, self.given, self.fallback = fitter, samples, given, fallback
+        self.problems = [fitter.problem] * len(given)
+        self.best = fitter.evaluate(self._first_guesses(fitter.rows))
+
+    def parts(self, which: np.ndarray | None = None) -> Iterator[Fitter]:
+        shared: dict[int, list[int]] = {}
+        for run in self.fitter.rows if which is None else np.flatnonzero(which):
+            shared.setdefault(id(self.problems[run]), []).append(run)
+        for runs in shared.values():
+            yield replace(self.fitter[np.array(runs)], problem=self.problems[runs[0]])
+
+    def search(self) -> None:
+        for rebased in list(self._rebased(self.fitter, _MOST_INFLATION)):
+            self._keep(rebased, select(self.best, rebased.rows))
+        for part in list(self.parts()):
+            self._keep(part, self._search(part))
+
+        best = self.best
+        is_unclear = (best.outcome == Outcome.RIDGE) | best.has_failed | (best.resolution > 1e-6)
+        for part in list(self.parts(is_unclear)):
+            for rebased in self._rebased(part, _MILD_INFLATION):
+                found = self._search(rebased)
+                self._keep_if_no_worse(rebased, found, found.outcome < Outcome.RIDGE)
+
+    def mend_derivatives(self) -> None:
+        for remedy in (_forward_mode, _differences):
+            for part in list(self.parts(~self.best.is_summit & (self.best.outcome != Outcome.UNBOUNDED))):
+                if remedied := remedy(part, Search(select(self.best, part.rows), self.given[part.rows], [])):
+                    found = self._search(remedied)
+                    self._keep_if_no_worse(remedied, found, found.is_summit)
+
+    def rebase_at_peaks(self) -> None:
+        inflation = self.best.curvature * self.best.cov.diagonal(axis1=1, axis2=2)
+        is_clear = self.best.is_regular & (inflation < _MOST_INFLATION).all(axis=1)
+        for part in list(self.parts(~is_clear)):
+            for position, run in enumerate(part.rows):
+                if better := for_its_peak(part[position : position + 1], select(self.best, [run])):
+                    self._keep(*better)
+
+    def _search(self, fitter: Fitter) -> Solution:
+        best = self._search_alike(fitter)
+        is_same = np.isclose(self.given[fitter.rows], self.fallback, 0, 0, equal_nan=True).all(axis=1)
+        is_impossible = (best.outcome == Outcome.BAD_START) & ~is_same
+        self.given[fitter.rows[is_impossible]] = self.fallback
+        return amend(best, is_impossible, lambda some: self._search_alike(fitter[some]))
+
+    def _search_alike(self, fitter: Fitter) -> Solution:
+        """Runs go together if they lack the same parts of a start, and would guess those from like scales."""
+        given = self.given[fitter.rows]
+        is_missing, covariates = np.isnan(given), _covariates(fitter)
+        scales = [_scale(values) * is_missing.any(axis=1, keepdims=True) for values in covariates.values()]
+        kinds = np.unique(np.hstack([is_missing, *scales]), axis=0, return_inverse=True)[1].ravel()
+        found = []
+        for some in (np.flatnonzero(kinds == kind) for kind in range(kinds.max() + 1)):
+            typical = jax.device_put({name: values[some[0]] for name, values in covariates.items()})
+            problem = replace(fitter.problem, covariates=fitter.problem.covariates | typical)
+            found.append(search(replace(fitter[some], problem=problem), self.samples, given[some]).best)
+        return select(join(found), np.argsort(np.argsort(kinds, kind="stable")))
+
+    def _first_guesses(self, runs: np.ndarray) -> np.ndarray:
+        given = self.given[runs]
+        if not np.isnan(given).any():
+            return given
+        return np.where(
+            np.isnan(given), candidate_starts(self.fitter.problem.layout, self.samples[runs])[:, 0], given
+        )
+
+    def _rebased(self, fitter: Fitter, inflation: float) -> Iterator[Fitter]:
+        """The runs whose designs need a basis. Each basis is one run's, and takes in the others that it suits."""
+        if len(fitter.problem.layout.linear) < 2:
+            return
+        starts = self._first_guesses(fitter.rows)
+        worst, curvature = _collinearity(fitter, starts)
+        may_be_kinked = ~curvature.any(axis=1) & bool(len(fitter.problem.is_wall))
+        left = np.flatnonzero(((worst > inflation) & curvature.all(axis=1)) | may_be_kinked)
+        while len(left):
+            first, joins = fitter[left[:1]], np.arange(len(left)) == 0
+            rebased = for_its_design(first, starts[left[0]], inflation)
+            if rebased is not first:
+                rebased = replace(fitter[left], problem=rebased.problem)
+                joins |= _collinearity(rebased, starts[left])[0] < min(inflation, 1e5)
+                yield rebased[joins]
+            left = left[~joins]
+
+    def _keep(self, fitter: Fitter, found: Solution) -> None:
+        self.best = overwrite(self.best, fitter.rows, found)
+        for run in fitter.rows:
+            self.problems[run] = fitter.problem
+
+    def _keep_if_no_worse(self, fitter: Fitter, found: Solution, which: np.ndarray) -> None:
+        wins = [
+            position
+            for position in np.flatnonzero(which)
+            if _is_no_worse(select(found, [position]), select(self.best, [fitter.rows[position]]))
+        ]
+        if wins:
+            self._keep(fitter[wins], select(found, wins))
+
+
+def _collinearity(fitter: Fitter, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The most by which it inflates a variance in the linear coordinates, and their curvatures."""
+    here, linear = fitter.evaluate(fitter.problem.into_basis(points)), fitter.problem.layout.linear
+    values = Spectrum.of(here.information[:, linear[:, None], linear]).values
+    return 1 / np.abs(values).min(axis=1), here.curvature[:, linear]
+
+
+def _covariates(fitter: Fitter) -> dict[str, np.ndarray]:
+    """Each run's own values of the vectors that a search takes scales from."""
+    problem: Problem = fitter.problem
+    columns = problem.packing.unpack(np.asarray(fitter.responses))
+    names = (name for name, values in problem.covariates.items() if values.ndim == 1)
+    return {name: columns[name][fitter.rows] for name in names if not name.startswith("(")}
+
+
+def _scale(values: np.ndarray) -> np.ndarray:
+    """The spread of each row to within a factor of 3, and its centre to within a few of those."""
+    spread = np.round(np.log10(values.std(axis=1)))
+    scale = np.column_stack([spread, np.round(values.mean(axis=1) / 10 ** (spread + 1))])
+    return np.nan_to_num(scale, nan=1e9, posinf=1e9, neginf=1e9)
+
+
+def _with_signs(fitter: Fitter, solution: Solution, given: np.ndarray) -> Solution:
+    """A sigma that was left real can jump to an equal maximum at -sigma. The start's sign was meant."""
+    problem = fitter.problem
+    is_flipped = ~problem.layout.is_logarithmic & (problem.out_of_basis(solution.free) * given < 0)
+    is_flipped &= solution.is_regular[:, None]
+    for j in np.flatnonzero(is_flipped.any(axis=0)):
+        signs = np.where(np.arange(given.shape[1]) == j, -1, 1)
+        mirrored = problem.into_basis(signs * problem.out_of_basis(solution.free))
+        is_level = is_flipped[:, j] & (np.abs(fitter.logliks(mirrored) - solution.loglik) < SAME_MAXIMUM)
+        if len(some := np.flatnonzero(is_level)):
+            found, old = maximise(fitter[some], mirrored[some]), select(solution, some)
+            is_equal = found.is_regular & (np.abs(found.loglik - old.loglik) < SAME_MAXIMUM)
+            solution = overwrite(solution, some, either(is_equal, found, old))
+    return solution
