@@ -236,7 +236,7 @@ class GroupFits(Printable):
         for group, j in np.ndindex(shown, len(self.names)):
             about = [*labels[group], f"{self.nobs[group]:,}", self.status[group]]
             about = [""] * len(about) if j else about
-            rows.append([*about, self.names[j], *figures(numbers[group, j], sizes[group, j])])
+            rows.append([*about, self.names[j], *figures(numbers[group, j].tolist(), sizes.item(group, j))])
         notes = [f"These are the first {shown}. to_frame() has them all."] * (shown < len(self)) + [*notes]
         notes += [self._sandwich.describe()] if self._sandwich else []
         columns = [*map(str, self._grouping.labels), "n", "status", ""]
@@ -299,8 +299,8 @@ class GroupIntervals(Printable):
         troubles = {
             "failed": "The profile could not be followed to some limit in {}. NaN is shown.",
             "better_maximum": (
-                "The profile found a higher likelihood than the fit's in {}. Those fits are only local maxima, "
-                "so fit them again from other starts."
+                "The profile found a higher likelihood than the fit's in {}. Those fits are only local "
+                "maxima, so fit them again from other starts."
             ),
         }
         notes = []

@@ -33,13 +33,14 @@ class Grouping:
                     f"The group label {name!r} is missing in {rows_named(codes < 0)}. Correct such rows, or "
                     'leave them out with missing="drop".'
                 )
-        rows = np.flatnonzero(np.all([codes >= 0 for codes, _ in coded.values()], axis=0))
+        has_label = np.all([codes >= 0 for codes, _ in coded.values()], axis=0)
+        rows = np.flatnonzero(has_label)
         if not len(rows):
             raise DataError("No row has a group label, so there are no data to fit.")
         for codes, levels in coded.values():
             combined = numbers[rows] * len(levels) + codes[rows]
             _, firsts, numbers[rows] = np.unique(combined, return_index=True, return_inverse=True)
-        numbers[np.setdiff1d(np.arange(len(numbers)), rows, assume_unique=True)] = -1
+        numbers[~has_label] = -1
         labels = {name: levels.take(codes[rows[firsts]]) for name, (codes, levels) in coded.items()}
         return cls(numbers, pd.DataFrame(labels))
 
@@ -55,7 +56,7 @@ class Grouping:
         if len(parts) == self._index.nlevels:
             try:
                 exact = tuple(
-                    pd.Timestamp(part) if dtype.kind == "M" and dtype.name.count(",") == 0 else part
+                    pd.Timestamp(part) if pd.api.types.is_datetime64_dtype(dtype) else part
                     for part, dtype in zip(parts, self.labels.dtypes, strict=True)
                 )
                 number = self._index.get_loc(exact if len(exact) > 1 else exact[0])
@@ -126,7 +127,7 @@ def _coded(values: Any, name: Any) -> tuple[np.ndarray, "pd.Index"]:
 
     values = _native(values)
     if type(values).__module__.startswith("pyarrow") and not hasattr(values, "chunks"):
-        import pyarrow
+        import pyarrow  # type: ignore[import-untyped]
 
         values = pyarrow.chunked_array([values])
     series = narwhals.from_native(values, series_only=True, pass_through=True)

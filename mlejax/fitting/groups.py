@@ -103,8 +103,8 @@ def _bind(
     for name in columns_read(model, table) or [n for n in model.column_names.values() if n in table]:
         if (values := table[name].values).ndim and len(values) != len(grouping.numbers):
             raise DataError(
-                f"by has {len(grouping.numbers):,} labels, but column {name!r} has {len(values):,} rows. Give "
-                "a column's name, a list of names, or a label for each row."
+                f"by has {len(grouping.numbers):,} labels, but column {name!r} has {len(values):,} rows. "
+                "Give a column's name, a list of names, or a label for each row."
             )
     has_label = grouping.numbers >= 0
     model, bound, dropped = bind_weighted(
@@ -133,7 +133,7 @@ def _fit(request: Request, groups: Groups) -> tuple[list[Part], dict[int, str]]:
 
     def search(stack: Stack) -> list[Part]:
         """The one place where groups are fitted."""
-        found = search_apart(stack.fitter, stack.samples, starts[stack.numbers], users_start)
+        found = search_apart(stack.fitter, stack.samples, starts[stack.numbers], users_start, stack.is_thin)
         return [
             Part(stack.numbers[fitter.rows], Inference(fitter, solution, Quantities((), layout)))
             for fitter, solution in found

@@ -9,8 +9,8 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from mlejax.likelihood.problem import Problem
 from mlejax.replication.basis import _MOST_INFLATION, for_its_design, for_its_peak
+from mlejax.replication.candidates import guessed
 from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.remedies import _differences, _forward_mode, _is_no_worse
@@ -21,22 +21,27 @@ from mlejax.solving.spectra import Spectrum
 from mlejax.solving.starts import candidate_starts
 
 _MILD_INFLATION = 1e3  # which can still blur a slope to infinity, or make it look like a ridge
+_TRIED = 2  # thin runs, before the others are given up
 
 
 def search_apart(
-    fitter: Fitter, samples: np.ndarray, given: np.ndarray, fallback: np.ndarray
+    fitter: Fitter, samples: np.ndarray, given: np.ndarray, fallback: np.ndarray, is_thin: np.ndarray
 ) -> list[tuple[Fitter, Solution]]:
     """The fitter's runs in parts, with the best summit of each. Its rows must count from 0.
 
-    `fallback` is the start for a run whose own makes the data impossible.
+    `fallback` is the start for a run whose own makes the data impossible. `is_thin` marks the data sets that
+    are constant, or have fewer rows than there are parameters.
     """
     with np.errstate(all="ignore"):
         runs = _Runs(fitter, samples, given.copy(), fallback)
+        runs.rebase_designs()
+        runs.give_up_on(is_thin)
         runs.search()
         runs.mend_derivatives()
         runs.rebase_at_peaks()
         return [
-            (part, _with_signs(part, select(runs.best, part.rows), given[part.rows])) for part in runs.parts()
+            (part, _with_signs(part, select(runs.best, part.rows), given[part.rows]))
+            for part in runs.parts(np.ones(len(given), bool))
         ]
 
 
@@ -45,32 +50,47 @@ class _Runs:
 
     def __init__(self, fitter: Fitter, samples: np.ndarray, given: np.ndarray, fallback: np.ndarray) -> None:
         self.fitter, self.samples, self.given, self.fallback = fitter, samples, given, fallback
-        self.problems = [fitter.problem] * len(given)
+        self.problems, self.is_open = [fitter.problem] * len(given), np.ones(len(given), bool)
         self.best = fitter.evaluate(self._first_guesses(fitter.rows))
 
-    def parts(self, which: np.ndarray | None = None) -> Iterator[Fitter]:
+    def parts(self, which: np.ndarray) -> Iterator[Fitter]:
         shared: dict[int, list[int]] = {}
-        for run in self.fitter.rows if which is None else np.flatnonzero(which):
+        for run in np.flatnonzero(which).tolist():
             shared.setdefault(id(self.problems[run]), []).append(run)
         for runs in shared.values():
             yield replace(self.fitter[np.array(runs)], problem=self.problems[runs[0]])
 
-    def search(self) -> None:
+    def rebase_designs(self) -> None:
         for rebased in list(self._rebased(self.fitter, _MOST_INFLATION)):
             self._keep(rebased, select(self.best, rebased.rows))
-        for part in list(self.parts()):
+
+    def give_up_on(self, is_thin: np.ndarray) -> None:
+        """A search that finds nothing takes seconds, and a table may have hundreds of groups of one row.
+
+        So of the thin runs that fail from their best start, the rest are searched only if that saves a few.
+        """
+        for part in [part for part in self.parts(is_thin) if len(part.rows) > 2 * _TRIED]:
+            first = maximise(part, guessed(part, self.samples, self.given[part.rows])[:, 0])
+            failed = np.flatnonzero(first.has_failed)
+            if len(failed) > 2 * _TRIED and self._search(part[failed[:_TRIED]]).has_failed.all():
+                self._keep(part[failed], select(first, failed))
+                self.is_open[part.rows[failed]] = False
+
+    def search(self) -> None:
+        for part in list(self.parts(self.is_open)):
             self._keep(part, self._search(part))
 
         best = self.best
         is_unclear = (best.outcome == Outcome.RIDGE) | best.has_failed | (best.resolution > 1e-6)
-        for part in list(self.parts(is_unclear)):
+        for part in list(self.parts(self.is_open & is_unclear)):
             for rebased in self._rebased(part, _MILD_INFLATION):
                 found = self._search(rebased)
                 self._keep_if_no_worse(rebased, found, found.outcome < Outcome.RIDGE)
 
     def mend_derivatives(self) -> None:
         for remedy in (_forward_mode, _differences):
-            for part in list(self.parts(~self.best.is_summit & (self.best.outcome != Outcome.UNBOUNDED))):
+            is_stuck = self.best.has_failed | (self.best.outcome == Outcome.BAD_START)
+            for part in list(self.parts(self.is_open & is_stuck)):
                 if remedied := remedy(part, Search(select(self.best, part.rows), self.given[part.rows], [])):
                     found = self._search(remedied)
                     self._keep_if_no_worse(remedied, found, found.is_summit)
@@ -78,7 +98,7 @@ class _Runs:
     def rebase_at_peaks(self) -> None:
         inflation = self.best.curvature * self.best.cov.diagonal(axis1=1, axis2=2)
         is_clear = self.best.is_regular & (inflation < _MOST_INFLATION).all(axis=1)
-        for part in list(self.parts(~is_clear)):
+        for part in list(self.parts(self.is_open & ~is_clear)):
             for position, run in enumerate(part.rows):
                 if better := for_its_peak(part[position : position + 1], select(self.best, [run])):
                     self._keep(*better)
@@ -112,7 +132,7 @@ class _Runs:
         )
 
     def _rebased(self, fitter: Fitter, inflation: float) -> Iterator[Fitter]:
-        """The runs whose designs need a basis. Each basis is one run's, and takes in the others that it suits."""
+        """The runs whose designs need a basis. Each is made for one run, and shared with any it suits."""
         if len(fitter.problem.layout.linear) < 2:
             return
         starts = self._first_guesses(fitter.rows)
@@ -152,7 +172,7 @@ def _collinearity(fitter: Fitter, points: np.ndarray) -> tuple[np.ndarray, np.nd
 
 def _covariates(fitter: Fitter) -> dict[str, np.ndarray]:
     """Each run's own values of the vectors that a search takes scales from."""
-    problem: Problem = fitter.problem
+    problem = fitter.problem
     columns = problem.packing.unpack(np.asarray(fitter.responses))
     names = (name for name, values in problem.covariates.items() if values.ndim == 1)
     return {name: columns[name][fitter.rows] for name in names if not name.startswith("(")}

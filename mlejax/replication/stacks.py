@@ -57,6 +57,7 @@ class Stack:
     numbers: np.ndarray
     fitter: Fitter
     samples: np.ndarray  # to guess starts from
+    is_thin: np.ndarray  # the response is constant, or has fewer rows than there are parameters
 
     @classmethod
     def of(cls, groups: Groups, numbers: np.ndarray, problem: Problem, solver: str) -> "Stack":
@@ -73,7 +74,9 @@ class Stack:
             plan = replace(plan, lanes=min(plan.lanes, _MOST_LANES))
         fitter = Fitter(problem, jax.device_put(responses), plan, solver, np.arange(len(rows)))
         weights = np.prod([is_real, *(values[rows] for values in data.weights.values())], axis=0)
-        return cls(numbers, fitter, _quantiles(columns[0], weights))
+        samples = _quantiles(columns[0], weights)
+        is_thin = (samples[:, 0] == samples[:, -1]) | (groups.sizes[numbers] < problem.layout.size)
+        return cls(numbers, fitter, samples, is_thin)
 
 
 def stackable(problem: Problem, data: Data, is_padded: bool) -> Problem:
