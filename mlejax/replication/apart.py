@@ -17,7 +17,7 @@ from mlejax.replication.remedies import _differences, _forward_mode, _is_no_wors
 from mlejax.replication.search import Search, search
 from mlejax.solving.maximise import maximise
 from mlejax.solving.solution import Outcome, Solution, amend, either, join, overwrite, select
-from mlejax.solving.spectra import Spectrum
+from mlejax.solving.spectra import Spectrum, diagonal
 from mlejax.solving.starts import candidate_starts
 
 _MILD_INFLATION = 1e3  # which can still blur a slope to infinity, or make it look like a ridge
@@ -138,13 +138,15 @@ class _Runs:
         starts = self._first_guesses(fitter.rows)
         worst, curvature = _collinearity(fitter, starts)
         may_be_kinked = ~curvature.any(axis=1) & bool(len(fitter.problem.is_wall))
-        left = np.flatnonzero(((worst > inflation) & curvature.all(axis=1)) | may_be_kinked)
+        left = np.flatnonzero((worst > inflation) | may_be_kinked)
         while len(left):
             first, joins = fitter[left[:1]], np.arange(len(left)) == 0
             rebased = for_its_design(first, starts[left[0]], inflation)
             if rebased is not first:
                 rebased = replace(fitter[left], problem=rebased.problem)
-                joins |= _collinearity(rebased, starts[left])[0] < min(inflation, 1e5)
+                # A basis would mix an idle coordinate with the others, unless it was idle for the first too.
+                is_alike = ((curvature[left] == 0) == (curvature[left[0]] == 0)).all(axis=1)
+                joins |= is_alike & (_collinearity(rebased, starts[left])[0] < min(inflation, 1e5))
                 yield rebased[joins]
             left = left[~joins]
 
@@ -166,8 +168,10 @@ class _Runs:
 def _collinearity(fitter: Fitter, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The most by which it inflates a variance in the linear coordinates, and their curvatures."""
     here, linear = fitter.evaluate(fitter.problem.into_basis(points)), fitter.problem.layout.linear
-    values = Spectrum.of(here.information[:, linear[:, None], linear]).values
-    return 1 / np.abs(values).min(axis=1), here.curvature[:, linear]
+    curvature = here.curvature[:, linear]
+    # The coefficient of an absent level has no curvature, and is collinear with nothing.
+    values = Spectrum.of(here.information[:, linear[:, None], linear] + diagonal(curvature == 0)).values
+    return 1 / np.abs(values).min(axis=1), curvature
 
 
 def _covariates(fitter: Fitter) -> dict[str, np.ndarray]:
