@@ -1,10 +1,13 @@
 """Data sets of unequal size brought to a few sizes, by copies of their own rows that have no weight."""
 
+from collections.abc import Iterator
+
 import jax
 import numpy as np
 
 from mlejax.errors import ModelError
 from mlejax.likelihood.problem import Problem
+from mlejax.modelling.data import Data
 from mlejax.modelling.independence import same_terms
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
@@ -38,8 +41,8 @@ def can_be_padded(model: Model, groups: Groups, fixed: Values, starts: np.ndarra
     Near some of the `starts`, each row must keep its term when all are shuffled, and when few are left.
     """
     rows, random = len(groups.order), np.random.default_rng(0)
-    in_order = np.arange(max(2 ** (rows - 1).bit_length(), _SMALL))  # few lengths, and so few compilations
-    data = groups.data.unweighted().take(groups.order[in_order % rows])
+    length = max(2 ** (rows - 1).bit_length(), _SMALL)  # few lengths, and so few compilations
+    data = Data(groups.data.columns, groups.data.exact_types, rows).take(np.arange(length) % rows)
     try:
         whole, few = (Problem.of(model, part, fixed) for part in (data, data.take(np.arange(_FEW))))
     except ModelError:  # it was written for some number of rows
@@ -47,31 +50,39 @@ def can_be_padded(model: Model, groups: Groups, fixed: Values, starts: np.ndarra
     if model.independent is False or not whole.density.result_types.shape:
         return False
 
-    def terms(problem: Problem, free: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        columns = {
-            name: values[positions] if values.ndim else values for name, values in data.columns.items()
-        }
-        return np.asarray(_terms(problem, free, columns))
+    shuffle, is_shown = random.permutation(length), False
+    in_order, shuffled = jax.device_put([dict(data.columns), dict(data.take(shuffle).columns)])
+    for free in _points(whole, groups, starts, random):
+        own = np.asarray(_terms(whole, free, in_order))
+        if not len(finite := np.flatnonzero(np.isfinite(own))):
+            continue
+        some = random.choice(finite, (4, _FEW))
+        among_few = np.array([_terms(few, free, dict(data.take(each).columns)) for each in some])
+        if not (
+            _agree(np.asarray(_terms(whole, free, shuffled)), own[shuffle]) and _agree(among_few, own[some])
+        ):
+            return False
+        is_shown |= bool(np.isfinite(among_few).any())
+    return is_shown
 
-    layout, is_shown = whole.layout, False
+
+def _points(
+    problem: Problem, groups: Groups, starts: np.ndarray, random: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Beside some groups' starts, since a slope that starts at 0 would hide what it multiplies."""
+    layout = problem.layout
     for k, (nudge, direction) in enumerate(zip(_NUDGES, irregular(len(_NUDGES), layout.size), strict=True)):
         number = random.choice(np.flatnonzero(groups.sizes))
-        response = groups[number].columns[whole.packing.names[0]]
-        guess = candidate_starts(layout, np.where(np.isfinite(response), response, 1.0)[None])
-        start = np.where(np.isnan(starts[number]), guess[0, k], starts[number])
-        free = start + nudge * direction * np.where(layout.is_logarithmic, 1.0, 1 + np.abs(start))
-        own = terms(whole, free, in_order)
-        if len(finite := np.flatnonzero(np.isfinite(own))):
-            trials = [(whole, random.permutation(in_order))]
-            trials += [(few, random.choice(finite, _FEW)) for _ in range(4)]
-            for problem, positions in trials:
-                moved = terms(problem, free, positions)
-                # One integral that fails makes NaN of the others too.
-                is_known = ~(np.isnan(moved) | np.isnan(own[positions]))
-                if not same_terms(moved[is_known], own[positions][is_known]):
-                    return False
-                is_shown |= problem is few and bool(is_known.any())
-    return is_shown
+        response = groups[number].columns[problem.packing.names[0]]
+        guess = candidate_starts(layout, np.where(np.isfinite(response), response, 1.0)[None])[0, k]
+        start = np.where(np.isnan(starts[number]), guess, starts[number])
+        yield start + nudge * direction * np.where(layout.is_logarithmic, 1.0, 1 + np.abs(start))
+
+
+def _agree(a: np.ndarray, b: np.ndarray) -> bool:
+    """A NaN says nothing, because one integral that fails makes NaN of the others too."""
+    differs = (a != b) & ~(np.isnan(a) | np.isnan(b))
+    return same_terms(a[differs], b[differs])
 
 
 @jax.jit
