@@ -24,15 +24,18 @@ def decorrelated(fitter: Fitter, point: np.ndarray, inflation: float = _MOST_INF
     if len(fitter.problem.layout.linear) < 2:
         return None
     matrix = _information(fitter, point)
+    is_idle = np.diag(matrix) == 0  # as an absent level's coefficient is, which must stay apart
+    idle, mixes = np.diag(is_idle), outer(~is_idle) | np.diag(is_idle)
+    matrix = matrix + idle
     scale = root_diagonal(matrix)
     values, vectors = np.linalg.eigh(matrix / outer(scale))
     weak = np.count_nonzero(np.abs(values) < 1 / inflation)
-    if not weak or not np.diag(matrix).all():
+    if not weak:
         return None
-    basis = (vectors / np.sqrt(np.maximum(np.abs(values), _ROUNDING))) @ vectors.T / scale[:, None]
+    basis = mixes * ((vectors / np.sqrt(np.maximum(np.abs(values), _ROUNDING))) @ vectors.T) / scale[:, None]
 
     stretched, linear = _in_basis(fitter, basis), fitter.problem.layout.linear
-    values, vectors = np.linalg.eigh(_information(stretched, point))
+    values, vectors = np.linalg.eigh(_information(stretched, point) + idle)
     is_singular = np.abs(values) < 1e-11
     # Where terms cancel, as in a softmax, what was stretched is rounding noise, and differs at every point.
     for nudge in 1e-5 * irregular(2, len(linear)):
@@ -40,12 +43,12 @@ def decorrelated(fitter: Fitter, point: np.ndarray, inflation: float = _MOST_INF
         nearby[linear] += (
             nudge / scale if fitter.problem.basis is None else fitter.problem.basis @ (nudge / scale)
         )
-        again = np.sum(vectors * (_information(stretched, nearby) @ vectors), axis=0)
+        again = np.sum(vectors * ((_information(stretched, nearby) + idle) @ vectors), axis=0)
         is_singular |= ~(np.abs(again - values) < 0.01 * np.abs(values))
     if np.count_nonzero(is_singular) >= weak:
         return None
     factors = np.where(is_singular, np.sqrt(_ROUNDING), np.maximum(np.abs(values), 1e-11) ** -0.5)
-    return _in_basis(fitter, basis @ (vectors * factors) @ vectors.T)
+    return _in_basis(fitter, mixes * (basis @ (vectors * factors) @ vectors.T))
 
 
 def for_its_design(fitter: Fitter, start: np.ndarray, inflation: float = _MOST_INFLATION) -> Fitter:
