@@ -1,0 +1,155 @@
+"""The fit under a null hypothesis, and where it lies in the model of the alternative."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from mlejax.errors import DataError, ModelError
+from mlejax.fitting.fit import fit_request
+from mlejax.fitting.null_hypothesis import Hypothesis
+from mlejax.fitting.result import Fit
+from mlejax.inference.neighbourhood import CLOSE, Neighbourhood, Point
+from mlejax.inference.nesting import embed
+from mlejax.likelihood.likelihood import evaluate
+from mlejax.likelihood.problem import Problem
+from mlejax.modelling.domains import Interval
+from mlejax.modelling.layout import Values, named_values
+
+
+class Null(NamedTuple):
+    fit: Fit
+    point: Point | None  # if that fit found a finite maximum
+
+
+def neighbourhood_of(fit: Fit) -> Neighbourhood:
+    counts = np.ones(fit._problem.density.result_types.shape).ravel()
+    for weights in _weights(fit):
+        counts = counts * weights
+    return Neighbourhood(fit._inference.fitter, fit._inference.solution, np.where(counts > 0, counts, 1.0))
+
+
+def fit_under(fit: Fit, hypothesis: Hypothesis, around: Neighbourhood) -> Null:
+    """A value at an end is held there if the density allows it, and otherwise just short of it."""
+    inland, layout = around.scalars(around.inland)[0], hypothesis.layout
+    is_held = _can_be_fixed(hypothesis)
+    target = np.where(is_held, hypothesis.values, inland)
+    aim = _free(fit, layout.with_scalars(fit._fixed, target))
+    ends = np.where(np.isinf(aim), np.sign(aim), 0).astype(int)
+    null, error = None, 0.0
+    if ends.any() and np.isfinite(target).all() and not np.isnan(_terms(fit, target)).any():
+        try:
+            null = _refit(fit, hypothesis, is_held, target)
+        except (ModelError, DataError):  # its derivatives may still fail at the very end
+            null = None
+    if null is None and ends.any():
+        near = around.approach(np.where(ends, around.inland, aim), ends, 1e-9)
+        if not (error := near.error) < CLOSE:
+            raise ModelError(
+                f"The likelihood has no finite limit at {hypothesis}: either the data are impossible there, or "
+                "the model breaks down. Test a value inside the domain, or see fit.confint()."
+            )
+        target = np.where(is_held, around.scalars(near.free)[0], target)
+    null = null or _refit(fit, hypothesis, is_held, target)
+    if not (null._inference.solution.is_summit[0] and np.isfinite(null._table.value).all()):
+        return Null(null, None)
+
+    free = _free(fit, _params(null))
+    if null._outcome.status == "ok" and not ends.any() and not hypothesis.functions:
+        _require_unchanged(around, free, null)
+    point = around.approach(np.where(ends, around.inland, free), ends)
+    # An equality may also drive a parameter to its end, unseen by the fit's status.
+    found = around.ends_at(point.free) if null._problem.conditions.constraints else 0
+    return Null(null, Point(point.free, np.where(ends, ends, found), max(error, min(point.error, CLOSE))))
+
+
+def place(null: Fit, alternative: Fit, around: Neighbourhood) -> Null:
+    """Where the alternative's model gives the terms of the null fit."""
+    layout, inland = alternative._problem.layout, around.scalars(around.inland)[0]
+    terms = evaluate(null._problem.density, _params(null), {**null._data.columns, **null._data.weights})
+    lower, upper = np.array(layout.bounds).T
+    known = dict(zip(null.names, null._table.value, strict=True))
+    known |= named_values(null.model.params, null._fixed)
+    shared = np.array(
+        [value if np.ndim(value := known.get(name, np.nan)) == 0 else np.nan for name in layout.names]
+    )
+    is_usable, is_real = (lower < shared) & (shared < upper), np.isinf(lower) & np.isinf(upper)
+    guesses = (np.where(is_usable, shared, rest) for rest in (np.where(is_real, 0.0, inland), inland))
+    starts = [_free(alternative, layout.with_scalars(alternative._fixed, guess)) for guess in guesses]
+    starts = [np.where(np.isfinite(start), start, around.inland) for start in starts]
+    return Null(null, embed(around, np.ravel(terms), [starts[0], around.inland, starts[1]]))
+
+
+def _weights(fit: Fit) -> list[np.ndarray]:
+    counts = fit.model.observation and fit.model.observation.counts
+    return [*fit._data.weights.values(), *([fit._data.columns[counts]] if counts else [])]
+
+
+def _params(fit: Fit) -> Values:
+    """Where the optimiser stopped, which is short of any end."""
+    return jax.device_get(_params_at(fit._problem, fit._inference.solution.free[0]))
+
+
+_params_at = jax.jit(Problem.params)
+
+
+def _free(fit: Fit, params: Values) -> np.ndarray:
+    free = fit._problem.layout.free(params)
+    return np.where(np.isfinite(free), fit._problem.into_basis(np.where(np.isfinite(free), free, 0.0)), free)
+
+
+def _terms(fit: Fit, scalars: np.ndarray) -> np.ndarray:
+    params = fit._problem.layout.with_scalars(fit._fixed, scalars)
+    return np.asarray(evaluate(fit._problem.density, params, {**fit._data.columns, **fit._data.weights}))
+
+
+def _can_be_fixed(hypothesis: Hypothesis) -> np.ndarray:
+    """Part of a parameter whose entries are tied together is held by a constraint instead."""
+    is_held, first = hypothesis.is_given, 0
+    for block in hypothesis.layout.blocks:
+        part = is_held[first : first + len(block.indices)]
+        part &= isinstance(block.domain, Interval) or part.all()
+        first += len(part)
+    return is_held
+
+
+def _refit(fit: Fit, hypothesis: Hypothesis, is_held: np.ndarray, target: np.ndarray) -> Fit:
+    """From the estimates and by a search, since a null fit on a lower peak would exaggerate the evidence."""
+    request, layout, domains = fit._request, hypothesis.layout, fit.model.params
+    fixed = layout.with_scalars(fit._fixed, np.where(is_held, target, np.nan))
+    own = request.constraints
+    constraints = [
+        *(own if isinstance(own, list | tuple) else [own] * (own is not None)),
+        *hypothesis.functions,
+    ]
+    entries = [(block.name, index) for block in layout.blocks for index in block.indices]
+    for j in np.flatnonzero(hypothesis.is_given & ~is_held):
+        constraints.append(_equality(*entries[j], float(hypothesis.values[j])))
+    request = request._replace(fixed=named_values(domains, fixed), constraints=constraints or None)
+
+    blank = {name: value * np.nan for name, value in fixed.items()}
+    warm = named_values(domains, layout.with_scalars(blank, np.where(is_held, np.nan, target)))
+    fits, errors = [], []
+    for start in (warm, None)[: 1 + bool(warm)]:
+        try:
+            fits.append(fit_request(request._replace(start=start)))
+        except (ModelError, DataError) as error:
+            errors.append(error)
+    if not fits:
+        raise type(errors[0])(f"The model cannot be fitted under {hypothesis}. {errors[0]}")
+    best = max(fits, key=lambda each: (each._inference.solution.is_summit[0], each.loglik))
+    return next((each for each in fits if each.status == "ok" and each.loglik > best.loglik - 1e-7), best)
+
+
+def _equality(name: str, index: tuple[int, ...], value: float) -> Callable[[Values], Any]:
+    return lambda params: params[name][index] == value
+
+
+def _require_unchanged(around: Neighbourhood, free: np.ndarray, null: Fit) -> None:
+    then = around.fitter.evaluate(free[None]).loglik[0]
+    if abs(then - null.loglik) > CLOSE + 1e-9 * abs(then):
+        raise ModelError(
+            "A value that logpdf or the penalty reads from outside itself has changed since this fit, so the "
+            "test would compare different models. Restore the value, or fit again."
+        )

@@ -1,0 +1,74 @@
+"""Wald and score statistics, from matrices alone. A restriction is given by its normal, as a row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlejax.inference.chi_bar import beyond_edges
+from mlejax.solving.spectra import Spectrum
+
+_PARALLEL = 1e-7  # the angle below which two normals say the same
+_SINGULAR = 1e-13  # an eigenvalue, of a matrix with a unit diagonal
+
+
+class Directions(NamedTuple):
+    """Columns that span the ways in which the parameters can move."""
+
+    tested: np.ndarray  # those that leave the null hypothesis
+    nuisance: np.ndarray  # those within it
+
+    @classmethod
+    def of(cls, hypothesis: np.ndarray, equalities: np.ndarray, scale: np.ndarray) -> "Directions":
+        """`equalities` hold under both hypotheses, and `scale` is about 1 / se for each coordinate."""
+        _, allowed = _split(unit_rows(equalities / scale))
+        tested, nuisance = _split(unit_rows(hypothesis / scale) @ allowed)
+        return cls(allowed @ tested / scale[:, None], allowed @ nuisance / scale[:, None])
+
+    def efficient(self, information: np.ndarray) -> np.ndarray:
+        """The tested directions, with the nuisance parameters following their estimates."""
+        across = self.nuisance.T @ information
+        return self.tested - self.nuisance @ inverse(across @ self.nuisance) @ across @ self.tested
+
+
+def wald_statistic(margins: np.ndarray, cov: np.ndarray, df: int) -> np.ndarray:
+    """For any leading axes. More margins than `df` are redundant. NaN where `cov` has a lower rank."""
+    values, vectors = Spectrum.of(cov)
+    along = np.einsum("...i,...ij->...j", margins, vectors)[..., -df:]
+    with np.errstate(all="ignore"):
+        statistic = np.sum(along**2 / values[..., -df:], axis=-1)
+    return np.where((values[..., -df] > _SINGULAR) & np.isfinite(cov).all(axis=(-2, -1)), statistic, np.nan)
+
+
+def score_statistic(score: np.ndarray, variance: np.ndarray, edges: np.ndarray) -> float:
+    """It counts no evidence that points beyond the edges, whose normals point into the model."""
+    cov = inverse(variance)
+    if not np.isfinite(cov).all():
+        return np.nan
+    step = cov @ score
+    return max(float(score @ step) - beyond_edges(edges @ step, edges @ cov @ edges.T), 0.0)
+
+
+def inverse(matrix: np.ndarray) -> np.ndarray:
+    """NaN unless the matrix is positive definite."""
+    return Spectrum.of(matrix).inverse(0.0) if is_positive_definite(matrix) else matrix * np.nan
+
+
+def is_positive_definite(matrix: np.ndarray) -> bool:
+    return least_eigenvalue(matrix) > _SINGULAR
+
+
+def least_eigenvalue(matrix: np.ndarray) -> float:
+    """Of the matrix scaled to a unit diagonal."""
+    return float(Spectrum.of(matrix).values.min(initial=1.0)) if np.isfinite(matrix).all() else np.nan
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, 1.0)
+
+
+def _split(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal columns that span the normals, and the rest of the space."""
+    _, sizes, axes = np.linalg.svd(normals)
+    rank = np.sum(sizes > _PARALLEL)
+    return axes[:rank].T, axes[rank:].T
