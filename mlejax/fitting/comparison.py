@@ -152,6 +152,6 @@ def _notes(fits: Mapping[str, Fit]) -> list[str]:
     penalised = [name for name, fit in fits.items() if fit._problem.conditions.penalty]
     notes = {
         f"The criteria's theory is for regular maxima, so it is rougher for {listing(irregular)}.": irregular,
-        f"For {listing(penalised)}, loglik leaves out the penalty, and df counts effective parameters.": penalised,
+        f"For {listing(penalised)}, loglik leaves out the penalty, and df is the effective one.": penalised,
     }
     return [note for note, names in notes.items() if names]

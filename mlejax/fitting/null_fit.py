@@ -1,6 +1,7 @@
 """The fit under a null hypothesis, and where it lies in the model of the alternative."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jax
@@ -11,16 +12,21 @@ from mlejax.fitting.fit import fit_request
 from mlejax.fitting.null_hypothesis import Hypothesis
 from mlejax.fitting.result import Fit
 from mlejax.inference.neighbourhood import CLOSE, Neighbourhood, Point
-from mlejax.inference.nesting import embed
+from mlejax.inference.nesting import embed, restrictions_of
 from mlejax.likelihood.likelihood import evaluate
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.domains import Interval
 from mlejax.modelling.layout import Values, named_values
+from mlejax.solving.solution import Outcome, Status
+
+_params_at = jax.jit(Problem.params)
 
 
 class Null(NamedTuple):
     fit: Fit
-    point: Point | None  # if that fit found a finite maximum
+    point: Point  # where the model's scores are read
+    is_placed: bool  # False if the fit failed, so that the point is only somewhere in the model
+    error: float = 0.0  # the distance that was left to an end of a domain
 
 
 def neighbourhood_of(fit: Fit) -> Neighbourhood:
@@ -39,46 +45,76 @@ def fit_under(fit: Fit, hypothesis: Hypothesis, around: Neighbourhood) -> Null:
     ends = np.where(np.isinf(aim), np.sign(aim), 0).astype(int)
     null, error = None, 0.0
     if ends.any() and np.isfinite(target).all() and not np.isnan(_terms(fit, target)).any():
-        try:
+        with suppress(ModelError, DataError):  # its derivatives may still fail at the very end
             null = _refit(fit, hypothesis, is_held, target)
-        except (ModelError, DataError):  # its derivatives may still fail at the very end
-            null = None
     if null is None and ends.any():
-        near = around.approach(np.where(ends, around.inland, aim), ends, 1e-9)
-        if not (error := near.error) < CLOSE:
+        near, _, error = around.limit(aim, ends)
+        if not error < 10 * CLOSE:
             raise ModelError(
-                f"The likelihood has no finite limit at {hypothesis}: either the data are impossible there, or "
-                "the model breaks down. Test a value inside the domain, or see fit.confint()."
+                f"The likelihood has no finite limit at {hypothesis}: the data are impossible there, or the "
+                "model or its arithmetic breaks down. Test a value inside the domain, or see fit.confint()."
             )
-        target = np.where(is_held, around.scalars(near.free)[0], target)
+        target = np.where(is_held, around.scalars(near)[0], target)
     null = null or _refit(fit, hypothesis, is_held, target)
-    if not (null._inference.solution.is_summit[0] and np.isfinite(null._table.value).all()):
-        return Null(null, None)
-
     free = _free(fit, _params(null))
-    if null._outcome.status == "ok" and not ends.any() and not hypothesis.functions:
+    if not (null._inference.solution.is_summit[0] and np.isfinite(free[ends == 0]).all()):
+        return Null(null, around.vantage(aim, ends), False, error)
+    if null.status == Status.OK and not ends.any():
         _require_unchanged(around, free, null)
-    point = around.approach(np.where(ends, around.inland, free), ends)
-    # An equality may also drive a parameter to its end, unseen by the fit's status.
-    found = around.ends_at(point.free) if null._problem.conditions.constraints else 0
-    return Null(null, Point(point.free, np.where(ends, ends, found), max(error, min(point.error, CLOSE))))
+    point = around.vantage(free, ends)
+    # An equality can drive a parameter to its end, unseen by the status.
+    if null.status in (Status.BOUNDARY, Status.NO_FINITE_MLE) or null._problem.conditions.constraints:
+        point = around.vantage(free, np.where(ends, ends, around.ends_at(point.free)))
+    return Null(null, point, True, error)
 
 
 def place(null: Fit, alternative: Fit, around: Neighbourhood) -> Null:
     """Where the alternative's model gives the terms of the null fit."""
+    nowhere = Null(null, Point(around.inland, np.zeros(len(around.inland), int)), False)
+    if max(null._outcome, alternative._outcome) > Outcome.RUNAWAY:
+        return nowhere
+    terms = neighbourhood_of(null).terms(null._inference.solution.free[0])
+    free = embed(around, terms, _starts(null, alternative, around))
+    if free is not None:
+        return Null(null, around.vantage(free, around.ends_at(free)), True)
+    if null._outcome == Outcome.RUNAWAY:
+        return nowhere
+    raise ModelError(
+        "The models are not nested: no values were found at which the alternative gives the null fit's "
+        "log-density in each row. Use ml.compare for such models. If they should be nested, check that both "
+        "keep all their constants, and read the same covariates."
+    )
+
+
+def implied_restrictions(null: Null, around: Neighbourhood) -> np.ndarray:
+    """The normals of a placed null model. Only one that reached an edge by itself needs them told apart."""
+    free, own = null.point.free, neighbourhood_of(null.fit)
+    if not (null.is_placed and null.fit.status in (Status.BOUNDARY, Status.NO_FINITE_MLE)):
+        return np.eye(len(free))
+    summit = own.summit.free[0]
+    there = own.vantage(summit, own.ends_at(summit)).free
+    return restrictions_of(around.scores(free), own.scores(there) @ own.allowed(there), around.scale(free))
+
+
+def _starts(null: Fit, alternative: Fit, around: Neighbourhood) -> list[np.ndarray]:
+    """The estimates, and points that borrow the null fit's values wherever the names agree."""
     layout, inland = alternative._problem.layout, around.scalars(around.inland)[0]
-    terms = evaluate(null._problem.density, _params(null), {**null._data.columns, **null._data.weights})
-    lower, upper = np.array(layout.bounds).T
-    known = dict(zip(null.names, null._table.value, strict=True))
-    known |= named_values(null.model.params, null._fixed)
-    shared = np.array(
-        [value if np.ndim(value := known.get(name, np.nan)) == 0 else np.nan for name in layout.names]
+    known = {
+        label: null.params[name][index]
+        for name, domain in null.model.params.items()
+        for index, label in domain.entries(name).items()
+    }
+    shared, (lower, upper) = (
+        np.array([known.get(name, np.nan) for name in layout.names]),
+        np.transpose(layout.bounds),
     )
     is_usable, is_real = (lower < shared) & (shared < upper), np.isinf(lower) & np.isinf(upper)
-    guesses = (np.where(is_usable, shared, rest) for rest in (np.where(is_real, 0.0, inland), inland))
-    starts = [_free(alternative, layout.with_scalars(alternative._fixed, guess)) for guess in guesses]
-    starts = [np.where(np.isfinite(start), start, around.inland) for start in starts]
-    return Null(null, embed(around, np.ravel(terms), [starts[0], around.inland, starts[1]]))
+
+    def borrowing(rest: np.ndarray) -> np.ndarray:
+        free = _free(alternative, layout.with_scalars(alternative._fixed, np.where(is_usable, shared, rest)))
+        return np.where(np.isfinite(free), free, around.inland)
+
+    return [borrowing(np.where(is_real, 0.0, inland)), around.inland, borrowing(inland)]
 
 
 def _weights(fit: Fit) -> list[np.ndarray]:
@@ -89,9 +125,6 @@ def _weights(fit: Fit) -> list[np.ndarray]:
 def _params(fit: Fit) -> Values:
     """Where the optimiser stopped, which is short of any end."""
     return jax.device_get(_params_at(fit._problem, fit._inference.solution.free[0]))
-
-
-_params_at = jax.jit(Problem.params)
 
 
 def _free(fit: Fit, params: Values) -> np.ndarray:
@@ -139,7 +172,9 @@ def _refit(fit: Fit, hypothesis: Hypothesis, is_held: np.ndarray, target: np.nda
     if not fits:
         raise type(errors[0])(f"The model cannot be fitted under {hypothesis}. {errors[0]}")
     best = max(fits, key=lambda each: (each._inference.solution.is_summit[0], each.loglik))
-    return next((each for each in fits if each.status == "ok" and each.loglik > best.loglik - 1e-7), best)
+    return next(
+        (each for each in fits if each.status == Status.OK and each.loglik > best.loglik - 1e-7), best
+    )
 
 
 def _equality(name: str, index: tuple[int, ...], value: float) -> Callable[[Values], Any]:

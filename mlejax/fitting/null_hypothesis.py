@@ -159,7 +159,7 @@ def _coefficients(fit: Fit, text: str) -> list[str]:
 
 
 def _terms(fit: Fit) -> dict[str, list[tuple[str, ...]]]:
-    """For each coefficient, the terms that it is part of. A vector's has one with its entry, and one without."""
+    """Each coefficient's term. That of a vector parameter is given with its entry, and without."""
     terms = {}
     for name, domain in fit.model.params.items():
         for entry in domain.entries(name).values() if domain.labels else ():

@@ -21,7 +21,8 @@ class Geometry(NamedTuple):
     directions: Directions
     edges: np.ndarray  # the inward normal of each that the hypothesis holds the parameters on
     names: list[str]  # of those edges
-    stray: list[str]  # the names of edges that the null fit reached by itself
+    strays: np.ndarray  # likewise, for the edges that the null fit reached by itself
+    stray_names: list[str]
 
     @classmethod
     def of(cls, around: Neighbourhood, point: Point, restrictions: np.ndarray) -> "Geometry":
@@ -30,18 +31,19 @@ class Geometry(NamedTuple):
         directions = Directions.of(restrictions, normals[conditions.is_equality], scale)
         is_near = margins < _TOUCHING * np.linalg.norm(normals / scale, axis=1)
         touched, ends = np.flatnonzero(~conditions.is_equality & is_near), np.flatnonzero(point.ends)
-        edges = np.vstack([-np.diag(point.ends)[ends], normals[touched]])
+        inward = unit_rows(np.vstack([-np.diag(point.ends)[ends], normals[touched]]) / scale) * scale
         names = [listing(owners(around, np.arange(len(scale)) == j)) for j in ends]
         names += [conditions.named(np.arange(len(margins)) == k) for k in touched]
 
-        inward = unit_rows(edges / scale) * scale
-        is_stray = np.linalg.norm(inward @ directions.nuisance, axis=1) > 1e-6
-        across, kept = unit_rows(inward @ directions.tested), []
-        for k in np.flatnonzero(~is_stray & (np.linalg.norm(inward @ directions.tested, axis=1) > 1e-6)):
-            if not (across[kept] @ across[k] > 1 - 1e-10).any():  # a constraint may repeat a domain's end
-                kept.append(k)
-        stray = [names[k] for k in np.flatnonzero(is_stray)]
-        return cls(directions, inward[kept], [names[k] for k in kept], stray)
+        moves, distinct = inward @ np.hstack(directions), list[int]()
+        for k in np.flatnonzero(np.linalg.norm(moves, axis=1) > _TOUCHING):
+            if not (unit_rows(moves[distinct]) @ unit_rows(moves[k]) > 1 - 1e-10).any():
+                distinct.append(k)  # a constraint may repeat a domain's end
+        is_stray = np.linalg.norm(inward @ directions.nuisance, axis=1) > 0.01
+        held, stray = ([k for k in distinct if is_stray[k] == kind] for kind in (False, True))
+        return cls(
+            directions, inward[held], [names[k] for k in held], inward[stray], [names[k] for k in stray]
+        )
 
 
 def owners(around: Neighbourhood, coordinates: np.ndarray) -> list[str]:
@@ -55,13 +57,11 @@ def require_identified(fit: Fit, null: Null, around: Neighbourhood) -> None:
     names = []
     if null.fit._outcome == Outcome.RIDGE:
         names = [name for name, se in zip(null.fit.names, null.fit._table.se, strict=True) if np.isnan(se)]
-    elif null.point is not None:
-        free, equalities = null.point.free, around.problem.conditions.is_equality
-        allowed = Directions.of(
-            np.zeros((0, len(free))), around.margins(free)[1][equalities], around.scale(free)
-        )
+    elif null.is_placed or null.point.ends.any():
         is_lost = around.lost(null.point)
-        names = owners(around, is_lost if is_lost.any() else around.confounded(null.point, allowed.nuisance))
+        names = owners(
+            around, is_lost if is_lost.any() or not null.is_placed else around.confounded(null.point)
+        )
     if names:
         raise ModelError(
             f"Under the null hypothesis the data cannot identify {listing(names)}, as when a mixture loses a "
@@ -80,10 +80,10 @@ def require_fixed_support(fit: Fit, null: Fit) -> None:
         )
 
 
-def doubts(fit: Fit, null: Null, method: str, stray: list[str]) -> list[str]:
-    """The reasons for giving no p-value."""
+def doubts(fit: Fit, null: Fit, method: str) -> list[str]:
+    """The reasons, in the fits' statuses, for giving no p-value."""
     reasons, has_penalty = [], fit._problem.conditions.penalty is not None
-    for role, each in {"The fit": fit, "The null fit": null.fit}.items():
+    for role, each in {"The fit": fit, "The null fit": null}.items():
         is_needed = method != ("score" if each is fit else "wald")
         if each._outcome == Outcome.KINK and (has_penalty or (is_needed and method != "lr")):
             cure = "Under a penalty such as the lasso, no test has a known distribution."
@@ -91,20 +91,23 @@ def doubts(fit: Fit, null: Null, method: str, stray: list[str]) -> list[str]:
             reasons.append(f"{role} is at a kink, in {listing(_blamed(each))}. {cure}")
         elif each._outcome == Outcome.WALL and method == "score" and is_needed:
             reasons.append(f'{role} is where the support meets the data, and has no score. Use method="lr".')
-        elif each._outcome >= Outcome.RIDGE and is_needed:
+        elif each._outcome >= Outcome.RIDGE and (is_needed or each is fit):
             reasons.append(f"{role} has the status {each.status}. {' '.join(each.messages)}")
-    solution, layout = null.fit._inference.solution, null.fit._problem.layout
-    is_infinite = np.isinf(null.fit._table.value)
-    stray = stray + layout.owners(solution.pinned[0] & (null.fit._outcome == Outcome.BOUNDARY))
-    if null.fit._outcome == Outcome.RUNAWAY:
-        stray += list(np.array(layout.names)[is_infinite]) or ["a parameter"]
-    if stray:
-        reasons.append(
-            f"The null fit has {listing(dict.fromkeys(stray))} at a boundary, or at infinity, where the "
-            "hypothesis does not put it. The statistic's distribution then depends on where the truth lies. "
-            "Hold it with fixed=, or fit the simpler model of that limit, and test again."
-        )
     return reasons
+
+
+def edges_reached(null: Fit) -> list[str]:
+    """The parameters that a fit found at an end of their domains or at infinity, and what binds there."""
+    layout, solution = null._problem.layout, null._inference.solution
+    if null._outcome == Outcome.RUNAWAY:
+        return [name for name, x in zip(layout.names, null._table.value, strict=True) if np.isinf(x)] or [
+            "a parameter"
+        ]
+    if null._outcome != Outcome.BOUNDARY:
+        return []
+    conditions = null._problem.conditions
+    binding = (np.arange(solution.binding.shape[1]) == k for k in np.flatnonzero(solution.binding[0]))
+    return layout.owners(solution.pinned[0]) + [conditions.named(each) for each in binding]
 
 
 def _blamed(fit: Fit) -> list[str]:

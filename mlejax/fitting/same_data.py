@@ -34,8 +34,8 @@ def require_same_data(fits: Mapping[str, Any], who: str) -> list[str]:
     if counts and densities:
         raise ModelError(
             f"The likelihood of {counts[0]} is a probability, and that of {densities[0]} a density, which "
-            "depends on the response's units. To compare them, give the continuous model intervals around the "
-            "counts, and work out the probability of each."
+            "depends on the response's units. To compare them, give the continuous model an interval "
+            "around each count, with ml.censored."
         )
     closed = [name for name, fit in fits.items() if not fit.model.outcomes]
     undeclared = [name for name in fits if name not in kinds and name not in closed]
@@ -43,8 +43,8 @@ def require_same_data(fits: Mapping[str, Any], who: str) -> list[str]:
     notes *= bool(closed)
     if undeclared and others:
         notes.append(
-            f"No support is declared for {listing(undeclared)}. So it is taken on trust that logpdf keeps all "
-            "its constants, and that counts are not being compared with densities."
+            f"No support is declared for {listing(undeclared)}. So it is taken on trust that logpdf keeps "
+            "all its constants, and that counts are not being compared with densities."
         )
     return notes
 

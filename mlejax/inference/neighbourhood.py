@@ -5,6 +5,7 @@ there are a multiple of their limit, whether that is in rho, 1 / size or sd², a
 scale. Distances are root sums of squares over the terms, and so are counted in standard errors.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlejax.inference.quantities import Quantities
-from mlejax.inference.restrictions import least_eigenvalue
+from mlejax.inference.restrictions import Directions, least_eigenvalue, unit_rows
 from mlejax.likelihood.problem import Problem
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.solution import Solution
@@ -22,6 +23,8 @@ from mlejax.solving.spectra import Spectrum, root_diagonal
 
 CLOSE = 1e-3  # the distance within which two points count as one, where rounding allows no better
 _FARTHEST = 700  # the log of nearly the largest float
+
+Reading = Callable[[np.ndarray, int], np.ndarray]
 
 
 class Point(NamedTuple):
@@ -56,6 +59,11 @@ class Neighbourhood:
         values, jacobian, _ = self.fitter.margins(free[None])
         return values[0], jacobian[0]
 
+    def allowed(self, free: np.ndarray) -> np.ndarray:
+        """Columns that span the moves which keep the fit's own equalities."""
+        equalities = self.margins(free)[1][self.problem.conditions.is_equality]
+        return Directions.of(equalities[:0], equalities, self.scale(free)).nuisance
+
     def residuals(self, terms: np.ndarray, others: np.ndarray) -> np.ndarray:
         return (terms - others) / np.sqrt(self.counts)
 
@@ -77,28 +85,23 @@ class Neighbourhood:
                 break
         return free
 
-    def approach(self, free: np.ndarray, ends: np.ndarray, within: float = 1e-6) -> Point:
-        """From `free` to within this distance of the ends, or until rounding takes over.
+    def limit(self, free: np.ndarray, ends: np.ndarray) -> Point:
+        """`free`, with some coordinates moved so near their ends that the terms have settled."""
+        return self._approach(free, ends, 1e-9, lambda free, j: self.terms(free) / np.sqrt(self.counts))
 
-        Scores lose their digits sooner than terms do, so nearer is not always better.
-        """
-        point, error = np.array(free), 0.0
-        for j in np.flatnonzero(ends):
-            is_logarithmic, terms, last = self.problem.layout.axes[j].logarithmic, self.terms(point), np.inf
-            while abs(point[j]) < (_FARTHEST if is_logarithmic else 1e100) and not last < within:
-                further = point.copy()
-                further[j] += ends[j] * (1.0 if is_logarithmic else max(1.0, 0.2 * abs(point[j])))
-                step = self.distance(moved := self.terms(further), terms)
-                if last < CLOSE and not step < last:
-                    break
-                point, terms, last = further, moved, step
-            error += last
-        return Point(point, ends, error if np.isfinite(error) else np.inf)
+    def vantage(self, free: np.ndarray, ends: np.ndarray) -> Point:
+        """Likewise for the scores, which lose their digits sooner than the terms do."""
+
+        def reading(free: np.ndarray, j: int) -> np.ndarray:
+            direction = unit_rows(self.scores(free)[:, j]) * np.sqrt(self.counts.sum())
+            return np.append(self.terms(free) / np.sqrt(self.counts), direction)
+
+        return self._approach(free, ends, 1e-6, reading)
 
     def ends_at(self, free: np.ndarray) -> np.ndarray:
         """The coordinates that can go on away from the estimates, and change nothing."""
         ends, terms = np.where(free < self.inland, -1, 1), self.terms(free)
-        steps = np.minimum(0.05 / np.linalg.norm(self.scores(free), axis=0), 1e100)
+        steps = np.fmin(0.05 / np.linalg.norm(self.scores(free), axis=0), 1e100)
         steps = np.where(self.problem.layout.is_logarithmic, np.minimum(steps, 1.0), steps)
         moved = (self.terms(free + move) for move in np.diag(ends * steps))
         return ends * np.array([self.distance(each, terms) < 5 * CLOSE for each in moved], bool)
@@ -112,15 +115,13 @@ class Neighbourhood:
         for j in np.flatnonzero(is_end):
             alone = np.arange(len(back)) == j
             nudge = -4.0 * point.ends[j] if is_logarithmic[j] else 0.3 * back[j]
-            if point.error < CLOSE:
+            if point.error < 0.1:
                 is_lost |= ~alone & (self._effects(point.free + alone * nudge) > 20 * here)
         return is_lost
 
-    def confounded(self, point: Point, allowed: np.ndarray) -> np.ndarray:
-        """The coordinates that can be told apart at the estimates, but not at the point.
-
-        They may move along the columns of `allowed`.
-        """
+    def confounded(self, point: Point) -> np.ndarray:
+        """The coordinates that can be told apart at the estimates, but not at the point."""
+        allowed = self.allowed(point.free)
         scores = self.scores(point.free)
         is_remote = (np.sqrt(self.counts) @ scores) ** 2 > 0.99 * self.counts.sum() * np.sum(
             scores**2, axis=0
@@ -140,6 +141,22 @@ class Neighbourhood:
         scores = self.scores(free)
         squares, bends = np.sum(scores**2, axis=0), np.abs(self._curvature(free).diagonal())
         return root_diagonal(np.diag(np.where(squares > 1e-14 * bends, squares, bends)))
+
+    def _approach(self, free: np.ndarray, ends: np.ndarray, within: float, read: Reading) -> Point:
+        point, error = np.where(ends, self.inland, free), 0.0
+        for j in np.flatnonzero(ends):
+            is_logarithmic, here = self.problem.layout.axes[j].logarithmic, read(point, j)
+            last, longest = np.inf, 0.0
+            while abs(point[j]) < (_FARTHEST if is_logarithmic else 1e100) and not last < within:
+                further = point.copy()
+                further[j] += ends[j] * (1.0 if is_logarithmic else max(1.0, 0.2 * abs(point[j])))
+                step = float(np.linalg.norm((there := read(further, j)) - here))
+                # Steps that had been shrinking grow again when rounding takes over.
+                if not np.isfinite(step) or (last < max(CLOSE, min(longest / 20, 0.1)) and step >= last):
+                    break
+                point, here, last, longest = further, there, step, max(longest, step)
+            error += last
+        return Point(point, ends, error)
 
     def _effects(self, free: np.ndarray) -> np.ndarray:
         """A row that is fitted exactly has no slope, but it still bends."""

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import optimize
 
-from mlejax.inference.neighbourhood import CLOSE, Neighbourhood, Point
+from mlejax.inference.neighbourhood import CLOSE, Neighbourhood
+from mlejax.inference.restrictions import unit_rows
 from mlejax.solving.spectra import root_diagonal
 
 _MOST_ITERATIONS, _MOST_HALVINGS = 400, 25
@@ -13,12 +14,18 @@ _LONGEST_STEP = 2.0  # of a coordinate that has no units
 _EXACT = 1e-10
 
 
-def embed(around: Neighbourhood, terms: np.ndarray, starts: Iterable[np.ndarray]) -> Point | None:
+def embed(around: Neighbourhood, terms: np.ndarray, starts: Iterable[np.ndarray]) -> np.ndarray | None:
     for start in starts:
         free, distance = _nearest(around, terms, start)
         if distance < CLOSE:
-            return Point(free, around.ends_at(free), distance)
+            return free
     return None
+
+
+def restrictions_of(scores: np.ndarray, smaller: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The normals of a smaller model within a larger one, from each term's scores under both."""
+    tangents = np.linalg.lstsq(scores / scale, unit_rows(smaller.T).T, rcond=1e-12)[0]
+    return np.linalg.svd(tangents)[0][:, smaller.shape[1] :].T * scale
 
 
 def _nearest(around: Neighbourhood, terms: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, float]:

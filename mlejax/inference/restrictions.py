@@ -45,7 +45,16 @@ def score_statistic(score: np.ndarray, variance: np.ndarray, edges: np.ndarray) 
     if not np.isfinite(cov).all():
         return np.nan
     step = cov @ score
-    return max(float(score @ step) - beyond_edges(edges @ step, edges @ cov @ edges.T), 0.0)
+    whole = float(score @ step)
+    inside = whole - beyond_edges(edges @ step, edges @ cov @ edges.T)
+    return inside if inside > 1e-10 * whole else 0.0
+
+
+def greatest_correlation(cov: np.ndarray, some: np.ndarray, others: np.ndarray) -> float:
+    """Between any combination of some linear functions, given as rows, and any of the others."""
+    across = some @ cov @ others.T
+    squares = inverse(some @ cov @ some.T) @ across @ inverse(others @ cov @ others.T) @ across.T
+    return float(np.sqrt(np.abs(np.linalg.eigvals(squares)).max())) if np.isfinite(squares).all() else np.nan
 
 
 def inverse(matrix: np.ndarray) -> np.ndarray:
@@ -63,8 +72,9 @@ def least_eigenvalue(matrix: np.ndarray) -> float:
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
-    return rows / np.where(lengths > 0, lengths, 1.0)
+    largest = np.abs(rows).max(axis=-1, keepdims=True, initial=0.0)  # or their squares could underflow
+    rows = rows / np.where(largest > 0, largest, 1.0)
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1.0)
 
 
 def _split(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
