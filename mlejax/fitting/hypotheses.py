@@ -68,8 +68,8 @@ def lr_test(null: Fit, alternative: Fit) -> HypothesisTest:
         if placed.is_placed:
             notes.append(
                 f"The log-likelihoods are {null.loglik:.4f} and {alternative.loglik:.4f}. The larger model "
-                "can give the null fit, row by row. The test assumes that it contains the rest of the smaller "
-                "model too, and that the pair was not chosen by looking at these data."
+                "can give the null fit, row by row. The test assumes that it contains the rest of the "
+                "smaller model too, and that the pair was not chosen by looking at these data."
             )
         trial = Trial(alternative, placed, around, geometry, "lr", df, notes)
         result = trial.run(f"{_title(null)} against {_title(alternative)}")

@@ -36,7 +36,7 @@ class Geometry(NamedTuple):
         names += [conditions.named(np.arange(len(margins)) == k) for k in touched]
 
         moves, distinct = inward @ np.hstack(directions), list[int]()
-        for k in np.flatnonzero(np.linalg.norm(moves, axis=1) > _TOUCHING):
+        for k in np.flatnonzero(np.linalg.norm(moves, axis=1) > _TOUCHING).tolist():
             if not (unit_rows(moves[distinct]) @ unit_rows(moves[k]) > 1 - 1e-10).any():
                 distinct.append(k)  # a constraint may repeat a domain's end
         is_stray = np.linalg.norm(inward @ directions.nuisance, axis=1) > 0.01

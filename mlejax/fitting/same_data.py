@@ -34,8 +34,8 @@ def require_same_data(fits: Mapping[str, Any], who: str) -> list[str]:
     if counts and densities:
         raise ModelError(
             f"The likelihood of {counts[0]} is a probability, and that of {densities[0]} a density, which "
-            "depends on the response's units. To compare them, give the continuous model an interval "
-            "around each count, with ml.censored."
+            "depends on the response's units. To compare them, write the continuous model's "
+            "probability of each count, with support=ml.integers()."
         )
     closed = [name for name, fit in fits.items() if not fit.model.outcomes]
     undeclared = [name for name in fits if name not in kinds and name not in closed]

@@ -144,7 +144,7 @@ class Neighbourhood:
 
     def _approach(self, free: np.ndarray, ends: np.ndarray, within: float, read: Reading) -> Point:
         point, error = np.where(ends, self.inland, free), 0.0
-        for j in np.flatnonzero(ends):
+        for j in np.flatnonzero(ends).tolist():
             is_logarithmic, here = self.problem.layout.axes[j].logarithmic, read(point, j)
             last, longest = np.inf, 0.0
             while abs(point[j]) < (_FARTHEST if is_logarithmic else 1e100) and not last < within:
