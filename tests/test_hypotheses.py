@@ -312,3 +312,16 @@ def test_the_size_of_boundary_tests(model, null):
     # Ignoring the boundary would give 0.1, which is five standard errors away.
     assert np.mean(p_values < 0.2, axis=0) == approx([0.2, 0.2], abs=0.06)
     assert not np.isnan(p_values).any()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("degree", [3, 4])
+def test_powers_of_a_calendar_year(degree):
+    year = np.arange(1950.0, 2020)
+    y = np.random.default_rng(0).poisson(5, 70)
+    formula = "y ~ " + " + ".join(f"I(year**{k})" for k in range(1, degree + 1))
+    fit = ml.fit(ml.regression(families.poisson, formula), {"y": y, "year": year})
+    explained = np.polynomial.Polynomial.fit(year, y, degree)(year) - y.mean()
+    result = fit.test(fit.names[1:], "score")
+    assert (result.df, result.statistic) == (degree, approx(explained @ explained / y.mean(), rel=1e-5))
+    assert ml.lr_test(ml.fit(families.poisson, y), fit).p_value == approx(fit.test(fit.names[1:]).p_value)

@@ -95,7 +95,7 @@ def _read_method(fit: Fit, method: object) -> str:
 
 def _title(fit: Fit) -> str:
     name = "a model" if "<" in fit.model.name else fit.model.name
-    return f"{name} ({fit.df:g} parameter{'s' * (fit.df != 1)})"
+    return f"{name} ({fit.df:g} parameter{'s' * bool(fit.df != 1)})"
 
 
 def _announced(result: HypothesisTest, stacklevel: int) -> HypothesisTest:

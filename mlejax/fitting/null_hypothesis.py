@@ -31,8 +31,10 @@ class Hypothesis:
 
     @classmethod
     def of(cls, fit: Fit, given: Any) -> "Hypothesis":
+        if not fit.names:
+            raise ModelError("The fit holds every parameter fixed. To test a value, fit again without that.")
         blank = cls(np.full(len(fit.names), np.nan), (), Conditions(), fit._problem.layout, fit._fixed)
-        if isinstance(given, Mapping) and given:
+        if hasattr(given, "items") and len(given):
             return replace(blank, values=_read_mapping(fit, given))
         items = tuple(given) if isinstance(given, list | tuple | set | np.ndarray) else (given,)
         if items and all(isinstance(item, str) for item in items):

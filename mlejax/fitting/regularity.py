@@ -28,7 +28,7 @@ class Geometry(NamedTuple):
     def of(cls, around: Neighbourhood, point: Point, restrictions: np.ndarray) -> "Geometry":
         conditions, scale = around.problem.conditions, around.scale(point.free)
         margins, normals = around.margins(point.free)
-        directions = Directions.of(restrictions, normals[conditions.is_equality], scale)
+        directions = around.directions(point.free, restrictions)
         is_near = margins < _TOUCHING * np.linalg.norm(normals / scale, axis=1)
         touched, ends = np.flatnonzero(~conditions.is_equality & is_near), np.flatnonzero(point.ends)
         inward = unit_rows(np.vstack([-np.diag(point.ends)[ends], normals[touched]]) / scale) * scale

@@ -58,6 +58,10 @@ class Trial:
         require_identified(self.fit, self.null, self.around)
         self.doubts += doubts(self.fit, self.null.fit, self.method)
         self._judge_strays()
+        if (sandwich := self.fit._inference.sandwich) and 0 < sandwich.count <= self.df:
+            self.doubts.append(
+                f"There are too few clusters, {sandwich.count}, to test {self.df} restrictions."
+            )
         if self.method == "wald":
             assert hypothesis
             statistic, weights = self._wald(hypothesis), np.ones(1)
@@ -130,8 +134,8 @@ class Trial:
         statistic = float(wald_statistic(margins, cov, self.df))
         if not np.isfinite(statistic) and not self.doubts:
             self.doubts.append(
-                "What is tested has no standard error, or a singular covariance, as with too few clusters. "
-                f"The fit's status is {self.fit.status}."
+                "What is tested has no standard error, or a singular covariance, as with nearly collinear "
+                f"covariates. The fit's status is {self.fit.status}."
             )
         return statistic
 
@@ -156,9 +160,7 @@ class Trial:
         score, variance = self._total_score() @ efficient, efficient.T @ variance @ efficient
         edges = self.geometry.edges @ efficient
         weights = _weights(edges, variance)
-        if sandwich and sandwich.clusters is not None and sandwich.count <= self.df:
-            self.doubts.append(f"{sandwich.count} clusters are too few to test {self.df} restrictions.")
-        elif not (is_positive_definite(variance) and np.isfinite(score).all()):
+        if not (is_positive_definite(variance) and np.isfinite(score).all()):
             self.doubts.append("At the null fit, the score is not finite or its variance is singular.")
         elif np.isfinite(weights).all():
             return score_statistic(score, variance, edges), weights
@@ -195,6 +197,8 @@ class Trial:
 
     def _information_of_kind(self, kind: str) -> np.ndarray:
         fit, (params, jacobian) = self.fit, self._on_users_scale
+        if self.around.is_collinear(self.point.free):  # only the fit's own Hessian is kept in its basis
+            return self.around.curvature(self.point.free) * (1 if kind == "observed" else np.nan)
         return jacobian.T @ information(kind, fit.model, fit._data, fit._problem, params) @ jacobian
 
     @property

@@ -50,6 +50,9 @@ class Neighbourhood:
         """A row for each term, scaled so that their outer product estimates the information."""
         return self._expand(free)[1] / np.sqrt(self.counts)[:, None]
 
+    def curvature(self, free: np.ndarray) -> np.ndarray:
+        return self.fitter.evaluate(free[None]).information[0]
+
     def scalars(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values of `layout.names`, and their Jacobian."""
         return self._expand(free)[2:]
@@ -59,10 +62,21 @@ class Neighbourhood:
         values, jacobian, _ = self.fitter.margins(free[None])
         return values[0], jacobian[0]
 
+    def directions(self, free: np.ndarray, restrictions: np.ndarray) -> Directions:
+        """They are sorted out in the layout's coordinates. In a basis, distinct normals can look parallel."""
+        equalities = self.margins(free)[1][self.problem.conditions.is_equality]
+        into, scale = self._into_basis, self.scale(free)
+        own_scale = np.abs(into.T * scale).max(axis=1)
+        return Directions.of(restrictions @ into, equalities @ into, own_scale).rebased(into, scale)
+
+    def is_collinear(self, free: np.ndarray) -> bool:
+        """Whether a matrix loses its digits on the user's scale, as for powers of a calendar year."""
+        columns = unit_rows(self._into_basis.T * self.scale(free))
+        return least_eigenvalue(columns @ columns.T) < 1e-10
+
     def allowed(self, free: np.ndarray) -> np.ndarray:
         """Columns that span the moves which keep the fit's own equalities."""
-        equalities = self.margins(free)[1][self.problem.conditions.is_equality]
-        return Directions.of(equalities[:0], equalities, self.scale(free)).nuisance
+        return self.directions(free, np.zeros((0, len(free)))).nuisance
 
     def residuals(self, terms: np.ndarray, others: np.ndarray) -> np.ndarray:
         return (terms - others) / np.sqrt(self.counts)
@@ -139,7 +153,7 @@ class Neighbourhood:
     def scale(self, free: np.ndarray) -> np.ndarray:
         """About 1 / se for each coordinate, even at an end."""
         scores = self.scores(free)
-        squares, bends = np.sum(scores**2, axis=0), np.abs(self._curvature(free).diagonal())
+        squares, bends = np.sum(scores**2, axis=0), np.abs(self.curvature(free).diagonal())
         return root_diagonal(np.diag(np.where(squares > 1e-14 * bends, squares, bends)))
 
     def _approach(self, free: np.ndarray, ends: np.ndarray, within: float, read: Reading) -> Point:
@@ -160,11 +174,11 @@ class Neighbourhood:
 
     def _effects(self, free: np.ndarray) -> np.ndarray:
         """A row that is fitted exactly has no slope, but it still bends."""
-        return np.linalg.norm(self.scores(free), axis=0) ** 2 + np.abs(self._curvature(free).diagonal())
+        return np.linalg.norm(self.scores(free), axis=0) ** 2 + np.abs(self.curvature(free).diagonal())
 
     def _resolution(self, free: np.ndarray, is_inside: np.ndarray) -> np.ndarray:
         """A matrix that is singular only where the information is, however few the rows."""
-        scores, curvature = self.scores(free), self._curvature(free)
+        scores, curvature = self.scores(free), self.curvature(free)
         is_short, inside = len(scores) <= len(free), np.ix_(is_inside, is_inside)
         matrix = scores.T @ scores
         if is_short or least_eigenvalue(curvature[inside]) > 1e-12:
@@ -173,8 +187,9 @@ class Neighbourhood:
             matrix[inside] += (root**2 * vectors * np.abs(values)) @ (root**2 * vectors).T
         return matrix + is_short * np.diag(matrix.diagonal() * ~is_inside)
 
-    def _curvature(self, free: np.ndarray) -> np.ndarray:
-        return self.fitter.evaluate(free[None]).information[0]
+    @cached_property
+    def _into_basis(self) -> np.ndarray:
+        return self.problem.into_basis(np.eye(self.problem.layout.size)).T
 
     def _expand(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return jax.device_get(_expand(self.problem, self.fitter.responses, self.fitter.rows[0], free))

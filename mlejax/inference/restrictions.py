@@ -24,6 +24,12 @@ class Directions(NamedTuple):
         tested, nuisance = _split(unit_rows(hypothesis / scale) @ allowed)
         return cls(allowed @ tested / scale[:, None], allowed @ nuisance / scale[:, None])
 
+    def rebased(self, matrix: np.ndarray, scale: np.ndarray) -> "Directions":
+        """In the coordinates that `matrix` leads to, and at right angles on their `scale`."""
+        columns = np.linalg.qr(scale[:, None] * matrix @ np.hstack([self.nuisance, self.tested]))[0]
+        nuisance, tested = np.hsplit(columns / scale[:, None], [self.nuisance.shape[1]])
+        return Directions(tested, nuisance)
+
     def efficient(self, information: np.ndarray) -> np.ndarray:
         """The tested directions, with the nuisance parameters following their estimates."""
         across = self.nuisance.T @ information
