@@ -325,3 +325,20 @@ def test_powers_of_a_calendar_year(degree):
     result = fit.test(fit.names[1:], "score")
     assert (result.df, result.statistic) == (degree, approx(explained @ explained / y.mean(), rel=1e-5))
     assert ml.lr_test(ml.fit(families.poisson, y), fit).p_value == approx(fit.test(fit.names[1:]).p_value)
+
+
+@pytest.mark.thorough
+def test_two_boundaries_wherever_the_larger_fit_ends():
+    def both(y, mean, size, zero):
+        count = jnp.log1p(-zero) + families.negative_binomial.logpdf(y, mean, size)
+        return jnp.where(y == 0, jnp.logaddexp(jnp.log(zero), count), count)
+
+    model = ml.Model(
+        both, {"mean": ml.positive(), "size": ml.positive(), "zero": ml.unit()}, support=ml.integers()
+    )
+    for y in np.random.default_rng(2).poisson(2, (30, 300)):
+        # With the mean estimated, the scores' variances and covariance follow from the Poisson's moments.
+        mean = y.mean()
+        angle = np.arcsin(mean / np.sqrt(2 * (np.expm1(mean) - mean))) / (2 * np.pi)
+        result = ml.lr_test(ml.fit(families.poisson, y), ml.fit(model, y))
+        assert result.weights == approx((0.25 + angle, 0.5, 0.25 - angle), abs=1e-4)

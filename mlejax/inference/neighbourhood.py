@@ -88,15 +88,12 @@ class Neighbourhood:
     def inland(self) -> np.ndarray:
         """The estimates, with any that ran to an end brought back to where the terms feel them."""
         pinned, heading, score = self.summit.pinned[0], self.summit.heading[0], self.summit.score[0]
-        is_logarithmic = self.problem.layout.is_logarithmic
-        outwards = np.where(heading != 0, heading, pinned * np.sign(score))
-        outwards = np.where(is_logarithmic, np.sign(outwards) * (pinned | (np.abs(outwards) > 0.1)), outwards)
-        free = estimates = np.array(self.summit.free[0])
-        there = self.terms(estimates)
-        for steps in range(1, _FARTHEST if outwards.any() else 0):
-            free = estimates - steps * outwards
-            if not self.distance(self.terms(free), there) < 0.1:
-                break
+        free, is_logarithmic = np.array(self.summit.free[0]), self.problem.layout.is_logarithmic
+        if (linear := heading * ~is_logarithmic).any():
+            free = self._until_felt(free, [-linear])
+        outwards = np.copysign(np.eye(len(free)), np.where(heading != 0, heading, score))
+        for step in outwards[is_logarithmic & (pinned | (np.abs(heading) > 0.1))]:
+            free = self._until_felt(free, [-step, step])  # far out, the sign of a score is only rounding
         return free
 
     def limit(self, free: np.ndarray, ends: np.ndarray) -> Point:
@@ -155,6 +152,12 @@ class Neighbourhood:
         scores = self.scores(free)
         squares, bends = np.sum(scores**2, axis=0), np.abs(self.curvature(free).diagonal())
         return root_diagonal(np.diag(np.where(squares > 1e-14 * bends, squares, bends)))
+
+    def _until_felt(self, free: np.ndarray, steps: list[np.ndarray]) -> np.ndarray:
+        """The first point, by the first of these steps to find one, at which the terms differ."""
+        terms = self.terms(free)
+        points = (free + k * step for step in steps for k in range(1, _FARTHEST // 4))
+        return next((each for each in points if 0.1 < self.distance(self.terms(each), terms) < np.inf), free)
 
     def _approach(self, free: np.ndarray, ends: np.ndarray, within: float, read: Reading) -> Point:
         point, error = np.where(ends, self.inland, free), 0.0
