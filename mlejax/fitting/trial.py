@@ -35,6 +35,7 @@ from mlejax.modelling.layout import Values
 from mlejax.solving.solution import Status
 
 _UNCORRELATED = 0.05  # its square is about the error that this leaves in a statistic's variance
+_ROUGHEST_LIMIT = 2e-3
 _BLURRED = 0.05  # standard errors
 
 _meat = jax.jit(Sandwich.meat)
@@ -107,6 +108,8 @@ class Trial:
         statistic, edges = 2 * (self.fit.loglik - self.null.fit.loglik), self.geometry.edges
         resolutions = sum(each._inference.solution.resolution[0] for each in (self.fit, self.null.fit))
         rounding = 1e-7 + 1e-13 * abs(self.fit.loglik) + 10 * (resolutions + self.null.error)
+        if self.fit.status != Status.OK and statistic < 0:  # the height of a limit is extrapolated
+            rounding += _ROUGHEST_LIMIT
         if statistic < -rounding and self.null.fit._inference.solution.is_summit[0]:
             self.doubts.append(
                 f"The null fit is higher than the fit, by {-statistic / 2:.4g}, so the fit is not the "

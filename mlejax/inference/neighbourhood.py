@@ -92,7 +92,11 @@ class Neighbourhood:
         if (linear := heading * ~is_logarithmic).any():
             free = self._until_felt(free, [-linear])
         outwards = np.copysign(np.eye(len(free)), np.where(heading != 0, heading, score))
-        for step in outwards[is_logarithmic & (pinned | (np.abs(heading) > 0.1))]:
+        terms = self.terms(free)  # a fit that names one end may pass over another
+        is_unfelt = np.array(
+            [self.distance(self.terms(free + step), terms) < CLOSE for step in outwards], bool
+        )
+        for step in outwards[is_logarithmic & (pinned | is_unfelt | (np.abs(heading) > 0.1))]:
             free = self._until_felt(free, [-step, step])  # far out, the sign of a score is only rounding
         return free
 
