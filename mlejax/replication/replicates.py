@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from mlejax.compose.ends import UPPER, values_within
 from mlejax.errors import DataError, whole_number
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data, bind
-from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.modelling.weights import weigh, with_weights
 from mlejax.replication.batches import Plan, run_batch
-from mlejax.simulation.sampler import Sampler, make_sampler
-from mlejax.variates.survey import just_inside
+from mlejax.simulation.histograms import HistogramSampler
+from mlejax.simulation.schemes import CensoringScheme
+from mlejax.simulation.source import Source, make_source
 
 MOST_REPLICATES = 2**32  # a key is made from 32 bits of the index
 _MOST_ROWS = 10**7
@@ -29,13 +29,15 @@ def read_seed(seed: int | None) -> int:
 
 
 def read_designs(
-    model: Model, n: Any, data: Any, values: Any, sampling_weights: Any = None
+    model: Model, n: Any, data: Any, values: Any, sampling_weights: Any = None, generator: Any = None
 ) -> tuple[Model, list[Data]]:
     """The model with its sizes settled, and the covariates and number of rows for each size of a study."""
     model, design = bind(model, data, with_response=False, values=values)
     if sampling_weights is not None:
         design = weigh(design, *with_weights(design.table, None, sampling_weights))
     if n is None:
+        if design.rows is None and isinstance(generator, CensoringScheme):
+            design = replace(design, rows=generator.rows(design.table))
         if design.rows is None:
             raise DataError("Give the sample size as n, or columns of covariates as data.")
         return model, [design]
@@ -43,6 +45,8 @@ def read_designs(
     if not sizes or len(set(sizes)) < len(sizes):
         raise ValueError(f"n must be a sample size, or several different ones, not {n!r}.")
     if design.rows is not None and sizes != [design.rows]:
+        if model.observation and model.observation.counts:
+            raise DataError("The sum of a histogram's counts sets its size. Leave n out, and scale those.")
         raise DataError(f"The covariates have {design.rows} rows, which sets the sample size. Leave n out.")
     return model, [replace(design, rows=size) for size in sizes]
 
@@ -52,7 +56,7 @@ class Replicates:
     model: Model
     design: Data
     problem: Problem  # with no weights
-    sampler: Sampler
+    source: Source
     seed: int
     plan: Plan
 
@@ -65,18 +69,25 @@ class Replicates:
         fixed: Values,
         seed: int,
         batch_size: int | None = None,
+        generator: Any = None,
     ) -> "Replicates":
-        sampler, problem = make_sampler(model, design.unweighted(), truth, fixed)
+        source, problem = make_source(model, design.unweighted(), truth, fixed, generator)
         largest = max(int(np.prod(slot.shape)) for slot in problem.density.graph.types if slot.shape[:1])
         numbers = max(design.rows or 1, largest // 16)  # what is shared between lanes weighs less
         return cls(
             model,
             design,
             problem,
-            sampler,
+            source,
             seed,
             Plan.for_replicates(numbers, problem.layout.size, batch_size),
         )
+
+    @property
+    def size(self) -> int:
+        """The observations in each data set."""
+        sampler = self.source.sampler
+        return int(sampler.totals.sum()) if isinstance(sampler, HistogramSampler) else self.design.rows or 0
 
     def batches(self, count: int) -> Iterator[range]:
         size = self.plan.capacity
@@ -86,13 +97,23 @@ class Replicates:
         """One batch of responses, left on the device, and whether each can be fitted."""
         padded = ((indices.start + np.arange(self.plan.capacity)) % MOST_REPLICATES).astype(np.uint32)
         key_data = np.array(divmod(self.seed, 2**32), np.uint32)
-        shared = (self.sampler, key_data)
-        responses, usable = run_batch(_draw, (self.model.support,), self.plan, shared, len(indices), padded)
+        shared = (self.source, key_data)
+        responses, usable = run_batch(_draw, (), self.plan, shared, len(indices), padded)
         return responses, np.asarray(usable)[: len(indices)]
 
     def data_set(self, response: np.ndarray) -> Data:
         """The design with one of the responses that `draw` gave."""
         return replace(self.design, columns={**self.problem.packing.unpack(response), **self.design.columns})
+
+    def samples(self, responses: np.ndarray) -> np.ndarray:
+        """For each response, finite numbers on the scale of the model's, to guess starts from."""
+        columns = {**self.design.columns, **self.problem.packing.unpack(responses)}
+        x = columns[self.model.response or ""]
+        if UPPER not in columns:
+            return x
+        shape = (len(responses), self.design.rows or 0)
+        lower, upper = (np.broadcast_to(end, shape) for end in (x, columns[UPPER]))
+        return np.stack([values_within(self.model, *ends) for ends in zip(lower, upper, strict=True)])
 
     def data_sets(self, indices: range) -> list[dict[str, np.ndarray]]:
         """Replicates in the form that `fit` takes."""
@@ -109,14 +130,5 @@ class Replicates:
         return sets
 
 
-def _draw(
-    support: Any, sampler: Sampler, key_data: jax.Array, index: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    response = sampler(jax.random.fold_in(jax.random.wrap_key_data(key_data, impl="threefry2x32"), index))
-    usable = jnp.isfinite(response)
-    if isinstance(support, Integers | Interval):
-        usable &= support.contains(response)
-    if isinstance(support, Interval):
-        # The last float before an end stands for all the mass beyond it, so its density is not the draw's.
-        usable &= (response != just_inside(support.lower, +1)) & (response != just_inside(support.upper, -1))
-    return response, usable.all()
+def _draw(source: Source, key_data: jax.Array, index: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return source(jax.random.fold_in(jax.random.wrap_key_data(key_data, impl="threefry2x32"), index))

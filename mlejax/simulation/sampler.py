@@ -53,7 +53,9 @@ def make_sampler(model: Model, design: Data, truth: Values, fixed: Values) -> tu
             "Nothing can be simulated, because logpdf has no data argument. Take the data as an argument, "
             "and declare an ml.Model with a support or a sample function."
         )
-    own = own_sampler(model, design, truth) if model.sample or model.quantile else None
+    # A quantile function that mlejax made, with no sampler beside it, is a search: far slower than a table.
+    is_search = model.trusts_sampler and not model.sample
+    own = own_sampler(model, design, truth) if (model.sample or model.quantile) and not is_search else None
     shape = own.program.result_types.shape if own else (design.rows,)
     problem = Problem.of(model, design.with_column(model.response, jax.ShapeDtypeStruct(shape, float)), fixed)
     if own and not (model.trusts_sampler and _has_few_kinds_of_row(design)):
@@ -61,9 +63,9 @@ def make_sampler(model: Model, design: Data, truth: Values, fixed: Values) -> tu
     try:
         table = tabulate_rows(model, problem, design.rows, truth, "The response cannot be simulated").table
     except (DataError, ModelError):
-        if own is None:
+        if not (model.sample or model.quantile):
             raise
-        return own, problem
+        return own or own_sampler(model, design, truth), problem
     return DensitySampler(table, design.rows), problem
 
 

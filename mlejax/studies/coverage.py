@@ -21,7 +21,7 @@ from mlejax.replication.batches import in_parallel
 from mlejax.replication.replicates import MOST_REPLICATES, Replicates, read_designs, read_seed
 from mlejax.solving.solve import choose_solver
 from mlejax.studies.experiment import PILOT, Experiment
-from mlejax.studies.sampler_check import check_sampler
+from mlejax.studies.sampler_check import check_any_sampler
 from mlejax.studies.study import CoverageStudy, Run
 from mlejax.studies.tally import Tally, tally
 
@@ -45,6 +45,7 @@ def coverage(
     sampling_weights: Any = None,
     robust: bool = False,
     cluster: Any = None,
+    generator: Any = None,
     start: str = "auto",
     solver: str = "auto",
     seed: int | None = None,
@@ -67,6 +68,7 @@ def coverage(
         sampling_weights: As in `fit`. They are the same in every replicate, and make the errors robust.
         robust: Whether each fit's Wald intervals use the sandwich covariance.
         cluster: As in `Fit.robust`, which it implies. The model's rows are still drawn independently.
+        generator: For a censored model, how the data are censored: `ml.censoring(at=6.0)`, say.
         start: "truth" starts each fit at the true values, and "search" does what `fit` does with no
             start. "auto" tries both on a few replicates, and keeps "truth" only if they agree.
         solver: As in `fit`.
@@ -86,7 +88,7 @@ def coverage(
     batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1, MOST_REPLICATES)
     seed = read_seed(seed)
 
-    model, designs = read_designs(model, n, data, truth, sampling_weights)
+    model, designs = read_designs(model, n, data, truth, sampling_weights, generator)
     robust = bool(robust or cluster is not None or designs[0].weights)
     if robust:
         require_wald(methods)
@@ -113,9 +115,9 @@ def coverage(
     runs = []
     with progress("Simulating", count * len(designs)) as advance:
         for design in designs:
-            source = Replicates.of(model, design, values, held, seed, batch_size)
-            if (model.sample or model.quantile) and not model.trusts_sampler and is_regular:
-                check_sampler(source, true_free)
+            source = Replicates.of(model, design, values, held, seed, batch_size, generator)
+            if is_regular:
+                check_any_sampler(source, values, held, true_free)
             problem = replace(source.problem.weighted(design.weights), conditions=conditions)
             sandwich = Sandwich.of(model, design, problem, cluster) if robust else None
             experiment = Experiment(source, problem, quantities, first_free, solver, sandwich)

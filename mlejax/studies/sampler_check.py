@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from mlejax.compose.building import latent_of
 from mlejax.errors import ModelError, listing
+from mlejax.modelling.layout import Values
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.replicates import Replicates
 from mlejax.solving.solution import Outcome
@@ -12,7 +14,17 @@ _MOST_DRAWS = 2**24
 _ALARM = 6.0  # standard errors
 
 
-def check_sampler(replicates: Replicates, truth: np.ndarray) -> None:
+def check_any_sampler(replicates: Replicates, truth: Values, fixed: Values, true_free: np.ndarray) -> None:
+    """If a user wrote the one that draws these. A censored model's is checked on values that are all seen."""
+    model, observation = latent_of(replicates.model), replicates.model.observation
+    if model.trusts_sampler or not (model.sample or model.quantile) or (observation and observation.counts):
+        return
+    if observation:
+        replicates = Replicates.of(model, replicates.design, truth, fixed, replicates.seed)
+    _check_sampler(replicates, true_free)
+
+
+def _check_sampler(replicates: Replicates, truth: np.ndarray) -> None:
     """The score must have mean zero, and the information as its variance."""
     model, rows = replicates.model, replicates.design.rows or 1
     role = "sample" if model.sample else "quantile"

@@ -6,7 +6,7 @@ cost does not grow with the number of coefficients behind each.
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,7 @@ class Integrand:
     lower: float = static()
     upper: float = static()
     discrete: bool = static()
+    is_part: bool = field(default=False, metadata={"static": True})  # of a density, so it may have no mass
 
     @classmethod
     def of(

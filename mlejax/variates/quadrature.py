@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,14 +26,14 @@ _MOST_CHANNELS = 64  # the work grows with the square
 
 
 def log_integral(
-    log_kernel: Callable[[jax.Array], Any], lower: float, upper: float, discrete: bool
+    log_kernel: Callable[[jax.Array], Any], lower: float, upper: float, discrete: bool, is_part: bool = False
 ) -> jax.Array:
     """The log of the integral of exp(log_kernel), or of its sum over the integers with both ends included.
 
     `log_kernel` may close over traced parameters and columns. It is elementwise in an x of the shape (1,) or
     (rows,), and the result has the shape that it gives for the first. Where it is NaN, there is no mass.
     The result is NaN where the integral is 0 or infinite, or cannot be found accurately. If one row's is,
-    other rows' may be too.
+    other rows' may be too. With `is_part`, the kernel is part of a density, and no mass gives -inf.
     """
     lower, upper = float(lower), float(upper)
     if discrete:
@@ -40,7 +41,7 @@ def log_integral(
     if not (lower < upper or (discrete and lower == upper and math.isfinite(lower))):
         raise ModelError(f"The range from {lower} to {upper} is empty.")
     (rows,) = jax.eval_shape(lambda x: log_kernel(x) + x, jax.ShapeDtypeStruct((1,), float)).shape
-    return _log_integral(Integrand.of(log_kernel, rows, lower, upper, discrete))
+    return _log_integral(replace(Integrand.of(log_kernel, rows, lower, upper, discrete), is_part=is_part))
 
 
 @partial(jax.jit, static_argnums=0)
@@ -61,11 +62,16 @@ def _integrate(active: tuple[int, ...], integrand: Integrand) -> Expansion:
         listed, is_listed = list_terms(tallies, outlook, total)
         total = listed.where(is_listed, total)
     # One row's NaN makes a likelihood NaN, so the others are spared the work.
-    total, has_arrived = march(tallies, outlook, total, ~is_listed & ~outlook.is_hopeless.any())
+    is_wanted = ~is_listed & ~outlook.is_remote & ~outlook.is_hopeless.any()
+    total, has_arrived = march(tallies, outlook, total, is_wanted)
     is_accurate = tallies.relative(total.errors, total.sums) < _WORST_ERROR + 1e3 * outlook.rounding
     is_positive = (total.sums[0] > 0) & (total.sums[0] < jnp.inf)
     is_good = (is_listed | has_arrived) & is_accurate & is_positive & ~outlook.is_hopeless
-    return tallies.log_integral(jnp.where(is_good, total.sums, jnp.nan), total.level)
+    found = tallies.log_integral(jnp.where(is_good, total.sums, jnp.nan), total.level)
+    if not integrand.is_part:
+        return found
+    rough = Expansion(outlook.log_mass, tallies.centre, jnp.zeros_like(found.bends))
+    return jax.tree.map(partial(jnp.where, outlook.is_remote & ~outlook.is_hopeless), rough, found)
 
 
 # Reverse mode cannot pass through the loops. So they find the partial derivatives themselves, and JAX is

@@ -20,6 +20,7 @@ MOST_LISTED = 1024  # terms of a sum, from its lower end, that are simply added 
 FAR = 2.0**40  # beyond this, a difference of log-gammas is all rounding
 _MOST_ROUNDING = 1e-4
 _MOST_ZOOMS = 32
+_REMOTE = -1e9  # a log-probability beside which the log of a peak's shape is lost
 
 
 class Outlook(NamedTuple):
@@ -33,6 +34,7 @@ class Outlook(NamedTuple):
     rounding: jax.Array
     is_listed: jax.Array  # whether it is a short sum
     is_hopeless: jax.Array
+    is_remote: jax.Array  # a part of a density with so little mass, or none, that `log_mass` will do for it
     landmarks: jax.Array  # several for each row, with the log-kernel there
     landmark_heights: jax.Array
 
@@ -101,16 +103,18 @@ def scout(integrand: Integrand) -> Outlook:
         first, last = extent(top)
         last = jnp.full_like(last, upper) if upper - lower < MOST_LISTED else last
         is_listed = last < lower + MOST_LISTED
-    is_hopeless = is_rising | (top == -jnp.inf)
-    peak, top, width = _close_in(integrand, left, peak, right, top, ~is_listed & ~is_hopeless.any())
+    has_mass = top > -jnp.inf
+    is_hopeless = is_rising | ~(has_mass | integrand.is_part)
+    is_wanted = has_mass & ~is_listed & ~is_hopeless.any()
+    peak, top, width = _close_in(integrand, left, peak, right, top, is_wanted)
     log_mass = top + jnp.log(width)
     if not discrete:
         first, last = extent(log_mass)
     rounding = integrand.rounding(peak)
-    is_hopeless |= ~(rounding < _MOST_ROUNDING)
-    return Outlook(
-        peak, width, log_mass, first, last, rounding, is_listed, is_hopeless, landmarks, landmark_heights
-    )
+    is_remote = (top < _REMOTE) & integrand.is_part
+    is_hopeless |= ~(rounding < _MOST_ROUNDING) & ~is_remote
+    verdicts = is_listed & ~is_remote, is_hopeless, is_remote
+    return Outlook(peak, width, log_mass, first, last, rounding, *verdicts, landmarks, landmark_heights)
 
 
 def _finite(heights: jax.Array) -> jax.Array:

@@ -1,0 +1,82 @@
+"""Drawing the columns that a model reads, as they would be recorded."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from mlejax.compose.binned import Binning
+from mlejax.compose.building import latent_of
+from mlejax.compose.censored import Censoring
+from mlejax.errors import ModelError
+from mlejax.likelihood.problem import Problem
+from mlejax.modelling.data import Data
+from mlejax.modelling.domains import Integers, Interval
+from mlejax.modelling.layout import Values
+from mlejax.modelling.model import Model
+from mlejax.simulation.censors import Censor, make_censor
+from mlejax.simulation.histograms import HistogramSampler, histogram_sampler
+from mlejax.simulation.sampler import Sampler, make_sampler
+from mlejax.simulation.schemes import CensoringScheme
+from mlejax.tracing.program import static
+from mlejax.variates.survey import just_inside
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Source:
+    sampler: Sampler | HistogramSampler
+    censor: Censor | None
+    support: Any = static()  # of what the sampler draws
+
+    def __call__(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The packed outcomes, and whether they can be fitted."""
+        if self.censor is None:
+            response = self.sampler(key)
+            return response, self._is_usable(response).all()
+        key, censoring_key = jax.random.split(key)
+        latent = self.sampler(key)
+        response, is_seen = self.censor(censoring_key, latent)
+        is_usable = jnp.where(is_seen, self._is_usable(latent), ~jnp.isnan(latent))
+        return response, is_usable.all() & ~jnp.isnan(response).any()
+
+    def _is_usable(self, x: jax.Array) -> jax.Array:
+        usable, support = jnp.isfinite(x), self.support
+        if isinstance(support, Integers | Interval):
+            usable &= support.contains(x)
+        if isinstance(support, Interval):
+            # The last float before an end stands for all the mass beyond it, so its density is not the draw's.
+            usable &= (x != just_inside(support.lower, +1)) & (x != just_inside(support.upper, -1))
+        return usable
+
+
+def make_source(
+    model: Model, design: Data, truth: Values, fixed: Values, generator: Any = None
+) -> tuple[Source, Problem]:
+    """A source for the design's rows at the true values, and the problem of fitting what it draws."""
+    check_generator(model, generator)
+    if model.observation is None:
+        sampler, problem = make_sampler(model, design, truth, fixed)
+        return Source(sampler, None, model.support), problem
+    column = jax.ShapeDtypeStruct((design.rows,), float)
+    drawn = replace(design, columns={**design.columns, **dict.fromkeys(model.outcomes, column)})  # type: ignore[dict-item]
+    if isinstance(model.observation, Binning):
+        problem = Problem.of(model, drawn, fixed)
+        return Source(histogram_sampler(model, design, problem, truth), None, None), problem
+    censor = make_censor(model, design, generator)
+    sampler, _ = make_sampler(latent_of(model), design, truth, fixed)
+    return Source(sampler, censor, model.support), Problem.of(model, drawn, fixed)
+
+
+def check_generator(model: Model, generator: Any) -> None:
+    if generator is None:
+        return
+    if not isinstance(generator, CensoringScheme):
+        raise ModelError(
+            f"generator must be a scheme such as ml.censoring(at=6.0), not a {type(generator).__name__}."
+        )
+    if not isinstance(model.observation, Censoring):
+        raise ModelError(
+            f"The generator censors the data, but {model.name} would not read that. Use ml.censored on it."
+        )
