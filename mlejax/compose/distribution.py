@@ -18,7 +18,7 @@ from mlejax.families.tails import Tails
 from mlejax.modelling.domains import Integers
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
-from mlejax.special.logs import log_abs_diff_exp, log_add_exp
+from mlejax.special.logs import log_abs_diff_exp, log_add_exp, without_slope
 from mlejax.variates.rejection import Dims, open_uniform
 
 _NARROW = 1e-3  # an interval's share of its tail, below which a difference of tails has lost digits
@@ -28,7 +28,10 @@ _TAIL_ERROR = 1e-10
 def log_tails(model: Model, x: Any, values: Values) -> Tails:
     """The logs of P(X <= x) and P(X > x)."""
     x = jnp.asarray(x, float)
-    return log_between(model, -math.inf, x, values), log_between(model, x, math.inf, values)
+    tails = log_between(model, -math.inf, x, values), log_between(model, x, math.inf, values)
+    # An integral's rounding can pass 1.
+    below, above = (tail - _excess(tail) for tail in tails)
+    return below, above
 
 
 def log_between(model: Model, lower: Any, upper: Any, values: Values) -> jax.Array:
@@ -94,6 +97,11 @@ def draw(model: Model, key: jax.Array, dims: Dims, values: Values) -> jax.Array:
     if model.sample:
         return call(model, "sample", key, dims, values)
     return quantile(model, open_uniform(key, dims), values)
+
+
+@without_slope
+def _excess(log_probability: jax.Array) -> jax.Array:
+    return jnp.maximum(log_probability, 0.0)
 
 
 def _is(end: Any, value: float) -> bool:

@@ -13,6 +13,7 @@ from mlejax.modelling.readers import Coding
 from mlejax.modelling.tables import Column, Table
 
 UPPER = "(upper)"  # no user's argument has such a name
+_AS_GOOD_AS_INFINITE = 1e150  # its square overflows
 
 Columns = Mapping[str, np.ndarray]
 
@@ -30,7 +31,8 @@ class End(Coding):
             raise DataError(
                 f"Column {name!r} must have one number in each row, not the shape {numbers.shape}."
             )
-        return self, np.where(np.isnan(numbers), self.open_end, numbers)
+        is_open = np.isnan(numbers) | (np.sign(self.open_end) * numbers >= _AS_GOOD_AS_INFINITE)
+        return self, np.where(is_open, self.open_end, numbers)
 
 
 @dataclass(frozen=True)

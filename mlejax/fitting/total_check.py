@@ -1,4 +1,4 @@
-"""Why a censored, truncated or binned model has no start, if its density does not integrate to 1."""
+"""Why a censored, truncated or binned model fails, if its density does not integrate to 1."""
 
 import jax
 import numpy as np
@@ -9,24 +9,29 @@ from mlejax.likelihood.problem import Problem
 from mlejax.modelling.layout import describe_point
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
+from mlejax.solving.solution import Outcome, Solution
 from mlejax.tracing.jaxprs import own_function
 
+_MOST_CHECKED = 8  # parameters
 
-def explain_bad_total(model: Model, fitter: Fitter, start: np.ndarray) -> ModelError | None:
-    problem = fitter.problem
-    if not _total_slots(problem):
-        return None
-    logs = np.concatenate([np.ravel(log) for log in _log_totals(problem, fitter.responses[0], start)])
-    if not len(wrong := logs[~(np.abs(logs) < TOTAL_TOLERANCE)]):
-        return None
-    outcome = "cannot be found, and may be infinite" if np.isnan(wrong[0]) else f"is {np.exp(wrong[0]):.6g}"
-    point = describe_point(model.params, jax.device_get(problem.params(start)))
-    return ModelError(
-        f"The probabilities of {model.name} come from its density, whose total over the support must be 1. "
-        f"At {point}, it {outcome}, and no better start was found. Check that logpdf returns the log of a "
-        "density, with every term, such as log x!, and that the support is right. If it is a kernel, wrap "
-        "it in ml.normalised first. If only some parameter values give a density, give start=."
-    )
+
+def refuse_a_bad_total(model: Model, fitter: Fitter, solution: Solution, start: np.ndarray) -> None:
+    """The likelihood is NaN where the total is not 1, so the fit has no start, or stops against such values."""
+    problem, has_no_start = fitter.problem, solution.outcome[0] == Outcome.BAD_START
+    if not (_total_slots(problem) and (has_no_start or solution.has_failed[0])):
+        return
+    steps = np.eye(len(start))[:_MOST_CHECKED]
+    for free in [start] if has_no_start else solution.free[0] + np.vstack([steps, -steps]):
+        logs = np.concatenate([np.ravel(log) for log in _log_totals(problem, fitter.responses[0], free)])
+        if len(wrong := logs[(np.abs(logs) >= TOTAL_TOLERANCE) | (np.isnan(logs) & has_no_start)]):
+            total = "may be infinite" if np.isnan(wrong[0]) else f"is {np.exp(min(wrong[0], 700)):.6g}"
+            point = describe_point(model.params, jax.device_get(problem.params(free)))
+            raise ModelError(
+                "Probabilities are found here by integrating the density, whose total over the support must "
+                f"be 1, but at {point} it {total}. Check that logpdf returns the log of a density, with "
+                "every term, such as log x!, and that the support is right. If it is a kernel, wrap it in "
+                "ml.normalised first. If only some parameter values give a density, confine them to those."
+            )
 
 
 def _total_slots(problem: Problem) -> list[int]:

@@ -15,11 +15,12 @@ from mlejax.modelling.domains import Integers
 from mlejax.modelling.layout import read_all_values, read_values
 from mlejax.modelling.model import Model
 from mlejax.modelling.tables import Column
-from mlejax.simulation.sampler import make_sampler
+from mlejax.simulation.sampler import Sampler, make_sampler
 from mlejax.simulation.schemes import CensoringScheme
 from mlejax.tracing.program import Array, static
 from mlejax.variates.continuous import exponential
 
+_MOST_ROUNDS = 200  # after which a row is censored at its entry
 _CERTAIN = 50.0  # a cumulative hazard that no draw passes
 
 
@@ -30,6 +31,29 @@ class _Fixed:
 
     def __call__(self, key: jax.Array) -> jax.Array:
         return self.times
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Random:
+    """A row that was censored before its entry would not be in the data, so such a time is drawn again."""
+
+    sampler: Sampler
+    lowest: Array
+    highest: Array
+
+    def __call__(self, key: jax.Array) -> jax.Array:
+        def is_early(times: jax.Array) -> jax.Array:
+            return (times < self.lowest) | (times > self.highest)
+
+        def again(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            rounds, times = state
+            fresh = self.sampler(jax.random.fold_in(later_key, rounds))
+            return rounds + 1, jnp.where(is_early(times), fresh, times)
+
+        key, later_key = jax.random.split(key)
+        first = jnp.uint32(0), self.sampler(key)
+        return jax.lax.while_loop(lambda s: is_early(s[1]).any() & (s[0] < _MOST_ROUNDS), again, first)[1]
 
 
 @jax.tree_util.register_dataclass
@@ -83,7 +107,8 @@ def make_censor(model: Model, design: Data, scheme: CensoringScheme | None) -> C
     if scheme.resample:
         times = _reverse_kaplan_meier(model, design, observation.side)
     elif scheme.random:
-        times = _random(*scheme.random, design)
+        entry = (-np.inf, highest) if observation.side == "left" else (lowest, np.inf)
+        times = _Random(_sampler_of(*scheme.random, design), *entry)
     elif scheme.visits is not None:
         if observation.side:
             raise ModelError("visits give intervals, so the model must be ml.censored(model, upper=...).")
@@ -123,7 +148,7 @@ def _limits(model: Model, data: Data) -> tuple[np.ndarray, np.ndarray]:
     return (np.ceil(lowest), np.floor(highest)) if isinstance(support, Integers) else (lowest, highest)
 
 
-def _random(model: Model, params: Any, design: Data) -> Any:
+def _sampler_of(model: Model, params: Any, design: Data) -> Sampler:
     if model.observation:
         raise ModelError(f"The censoring times need a model that is not itself censored, as {model.name} is.")
     model, covariates = bind(model, design.table, with_response=False, values=params)

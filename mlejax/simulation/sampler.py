@@ -13,7 +13,7 @@ from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.modelling.signature import Signature
-from mlejax.simulation.tabulation import tabulate_rows
+from mlejax.simulation.tabulation import NeedsSamplerError, tabulate_rows
 from mlejax.tracing.program import Program, static
 from mlejax.variates.rejection import open_uniform
 from mlejax.variates.table import QuantileTable
@@ -62,8 +62,9 @@ def make_sampler(model: Model, design: Data, truth: Values, fixed: Values) -> tu
         return own, problem
     try:
         table = tabulate_rows(model, problem, design.rows, truth, "The response cannot be simulated").table
-    except (DataError, ModelError):
-        if not (model.sample or model.quantile):
+    except (DataError, ModelError) as error:
+        is_too_large = isinstance(error, DataError | NeedsSamplerError)
+        if not (own or (model.quantile and is_too_large)):
             raise
         return own or own_sampler(model, design, truth), problem
     return DensitySampler(table, design.rows), problem

@@ -66,6 +66,8 @@ def scout(integrand: Integrand) -> Outlook:
         )
     rungs, log_gaps = ladder[:, None], np.log(np.diff(ladder))[:, None]
     spans = np.log(np.gradient(ladder))[:, None]
+    if integrand.is_part:  # where the rungs thin out, the wide gap would draw a heavy tail's start to it
+        spans = np.minimum(np.vstack([log_gaps[:1], log_gaps]), np.vstack([log_gaps, log_gaps[-1:]]))
     heights = _without_far_tails(integrand, ladder, _finite(integrand.height(jnp.asarray(rungs))))
     best = jnp.argmax(heights + spans, axis=0)
     peak, left, right = (
