@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlejax.compose.building import call, made_from, scalar_support, with_response
+from mlejax.compose.building import call, made_from, with_response
 from mlejax.compose.distribution import log_between
-from mlejax.compose.ends import UPPER, Columns, End, UpperEnd, column_name, values_within
+from mlejax.compose.ends import UPPER, Columns, End, UpperEnd, column_name, ordered_support, values_within
 from mlejax.compose.integrals import Density, require_support
 from mlejax.errors import DataError, ModelError
 from mlejax.modelling.domains import Integers
@@ -51,7 +51,7 @@ class Binning(Observation):
 
 
 def _binned(model: Model) -> Model:
-    if isinstance(scalar_support(model, "ml.binned"), Integers):
+    if isinstance(ordered_support(model, "ml.binned"), Integers):
         raise ModelError(
             "ml.binned is for a continuous response. Fit a table of counts with frequencies=, and with "
             "ml.censored(model, upper=...) if its rows are ranges."

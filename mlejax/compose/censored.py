@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlejax.compose.building import call, made_from, scalar_support, with_response
+from mlejax.compose.building import call, made_from, with_response
 from mlejax.compose.distribution import log_between
-from mlejax.compose.ends import UPPER, End, UpperEnd, column_name, values_within
+from mlejax.compose.ends import UPPER, End, UpperEnd, column_name, ordered_support, values_within
 from mlejax.compose.integrals import Density, require_support
 from mlejax.compose.masking import stand_in
 from mlejax.errors import DataError, ModelError
@@ -43,7 +43,7 @@ def censored(
             f"{model.name} is already censored or binned. For several kinds of censoring in one data set, "
             "give each row its two ends, and use ml.censored(model, upper=...) once."
         )
-    scalar_support(model, "ml.censored")
+    ordered_support(model, "ml.censored")
     if (event is None) == (upper is None):
         raise ModelError(
             'ml.censored needs one column, and not both: event="status" for right or left censoring, or '
@@ -114,7 +114,7 @@ def _between(model: Model) -> Model:
 
 
 def _terms(model: Model, values: Values, is_exact: jax.Array, lower: Any, upper: Any) -> jax.Array:
-    x, support = values[model.response or ""], scalar_support(model, "ml.censored")
+    x, support = values[model.response or ""], ordered_support(model, "ml.censored")
     if x.ndim != 1 or is_exact.ndim != 1:
         raise ModelError(f"ml.censored needs one number in each row, but the data have the shape {x.shape}.")
     density = Density.of(model, values, x)

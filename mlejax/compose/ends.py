@@ -6,8 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from mlejax.compose.building import scalar_support
 from mlejax.errors import DataError, ModelError
-from mlejax.modelling.domains import Integers
+from mlejax.families.angles import Circle
+from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.model import Model
 from mlejax.modelling.readers import Coding
 from mlejax.modelling.tables import Column, Table
@@ -47,6 +49,16 @@ class UpperEnd(End):
                 f"{lower[is_reversed][0]:g} and {names[UPPER]!r} is {upper[is_reversed][0]:g}. The response "
                 "holds the lower end. Leave an open end missing, or make it -inf below and inf above."
             )
+
+
+def ordered_support(model: Model, who: str) -> Interval | Integers | None:
+    """The support, if any, of a model whose response can lie above or below an end."""
+    if isinstance(support := scalar_support(model, who), Circle):
+        raise ModelError(
+            f"{who} needs values on a line, but angles have no order. Write the density as an ml.Model with "
+            "one turn for its support, such as ml.interval(0, 2 * math.pi)."
+        )
+    return support
 
 
 def column_name(option: str, name: Any) -> str:

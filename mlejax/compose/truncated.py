@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlejax.compose.building import beneath_observation, call, made_from, scalar_support
+from mlejax.compose.building import beneath_observation, call, made_from
 from mlejax.compose.distribution import log_between, quantile
-from mlejax.compose.ends import Columns, End
+from mlejax.compose.ends import Columns, End, ordered_support
 from mlejax.compose.integrals import Density
 from mlejax.errors import DataError, ModelError
 from mlejax.modelling.domains import Integers, Interval
@@ -33,7 +33,7 @@ def truncated(model: Model, lower: Any = None, upper: Any = None) -> Model:
         lower: A number, or the name of a column, in which a missing or infinite entry is no limit.
         upper: Likewise.
     """
-    if (support := scalar_support(model, "ml.truncated")) is None:
+    if (support := ordered_support(model, "ml.truncated")) is None:
         raise ModelError(
             "ml.truncated needs to know whether the response is a count, and its range. Give the model a "
             "support, such as support=ml.real(), ml.positive() or ml.integers()."

@@ -16,7 +16,7 @@ _MOST_CHECKED = 8  # parameters
 
 
 def refuse_a_bad_total(model: Model, fitter: Fitter, solution: Solution, start: np.ndarray) -> None:
-    """The likelihood is NaN where the total is not 1, so the fit has no start, or stops against such values."""
+    """The likelihood is NaN where the total is not 1, so a fit has no start, or stops against that."""
     problem, has_no_start = fitter.problem, solution.outcome[0] == Outcome.BAD_START
     if not (_total_slots(problem) and (has_no_start or solution.has_failed[0])):
         return

@@ -154,7 +154,7 @@ def _sampler_of(model: Model, params: Any, design: Data) -> Sampler:
     model, covariates = bind(model, design.table, with_response=False, values=params)
     if covariates.rows not in (None, design.rows):
         raise DataError(
-            f"The covariates of the censoring times have {covariates.rows} rows, but {design.rows} are simulated."
+            f"The censoring model's data have {covariates.rows} rows, but {design.rows} are simulated."
         )
     truth = read_all_values(model.params, params, "The censoring model's params")
     free = read_values(model.params, None, "fixed")

@@ -46,7 +46,7 @@ class Source:
         if isinstance(support, Integers | Interval):
             usable &= support.contains(x)
         if isinstance(support, Interval):
-            # The last float before an end stands for all the mass beyond it, so its density is not the draw's.
+            # The last float before an end stands for all the mass beyond it, and has another density.
             usable &= (x != just_inside(support.lower, +1)) & (x != just_inside(support.upper, -1))
         return usable
 
