@@ -82,7 +82,7 @@ def normal_term(lower, upper, sd):
     return mpmath.log(mpmath.ncdf(-a) - mpmath.ncdf(-b) if a > 0 else mpmath.ncdf(b) - mpmath.ncdf(a))
 
 
-@pytest.mark.parametrize("model", [normal, OWN_NORMAL], ids=["family", "own"])
+@pytest.mark.parametrize("model", [normal, pytest.param(OWN_NORMAL, marks=thorough)], ids=["family", "own"])
 def test_far_and_narrow_intervals_keep_their_digits_and_derivatives(model):
     random = np.random.default_rng(1)
     starts = random.normal(0, 15, 20)

@@ -74,6 +74,16 @@ def test_limits_from_columns_and_twice_over_match_scipy():
     np.testing.assert_allclose(terms, expected, rtol=1e-9, atol=1e-10)
 
 
+def test_intervals_are_cut_to_the_limits():
+    data = {"x": [NAN, 1, 2, 1.5], "to": [2, 9, NAN, 1.5]}
+    model, law = (
+        ml.censored(ml.truncated(weibull, 1, 4), upper="to"),
+        stats.truncweibull_min(1.5, 0.5, 2, 0, 2),
+    )
+    terms = ml.Likelihood(model, data).pointwise({"scale": 2, "shape": 1.5})
+    np.testing.assert_allclose(terms, [law.logcdf(2), 0, law.logsf(2), law.logpdf(1.5)], atol=1e-12)
+
+
 def test_a_truncated_count_has_inclusive_ends_and_its_own_functions():
     model, k = ml.truncated(poisson, lower=1.5, upper=5), np.arange(2.0, 6)
     mass = stats.poisson.pmf(k, 3) / stats.poisson.pmf(k, 3).sum()
@@ -129,7 +139,7 @@ def test_a_users_density_needs_no_special_code(is_formula):
 
     estimate = np.append(fit.params["scale"], fit.params["shape"])
     assert fit.status == "ok"
-    assert fit.loglik == pytest.approx(loglik(estimate), abs=1e-8)
+    assert fit.loglik == pytest.approx(float(loglik(estimate)), abs=1e-8)
     np.testing.assert_allclose(jax.grad(loglik)(estimate), 0, atol=1e-5)
     np.testing.assert_allclose(fit.information(), -jax.hessian(loglik)(estimate), rtol=1e-7)
     for limit in fit.confint()["shape"]:
@@ -156,6 +166,13 @@ def test_a_support_that_a_parameter_moves():
     np.testing.assert_allclose(tails, [[np.log(0.25), 0], [np.log(0.75), -INF]], atol=1e-10)
     fit = ml.fit(ml.censored(model, event="event"), {"x": [1, 2, 3, 4, 4, 4], "event": [1, 1, 1, 0, 0, 0]})
     assert (fit.params["t"], fit.se["t"]) == pytest.approx((8, np.sqrt(32 / 3)))
+
+
+@thorough
+def test_an_end_beside_a_pole_is_not_passed_over():
+    x = np.array([1e-60, 1e-19, 1e-3, 1e30])
+    tails = distribution.log_tails(OWN_WEIBULL, x, {"scale": 1.0, "shape": 0.1})
+    np.testing.assert_allclose(tails, [np.log(-np.expm1(-(x**0.1))), -(x**0.1)], rtol=1e-9, atol=1e-9)
 
 
 @thorough

@@ -1,7 +1,7 @@
 """A model whose response is, in some rows, known only to lie beyond a value or between two."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -125,13 +125,13 @@ def _terms(model: Model, values: Values, is_exact: jax.Array, lower: Any, upper:
 
 
 def _observed(
-    model: Model, side: str | None, argument: str, logpdf: Callable[..., Any], codings: dict[str, Coding]
+    model: Model, side: str | None, argument: str, logpdf: Callable[..., Any], codings: Mapping[str, Coding]
 ) -> Model:
     response = model.response
     assert response
 
     def start(columns: Values) -> Any:
-        x = values_within(model, columns[response], columns.get(UPPER, columns[response]))
+        x = values_within(model, columns[response], columns[response if side else UPPER])
         return call(model, "start", with_response(model, columns, x))
 
     return made_from(

@@ -39,6 +39,8 @@ def log_between(model: Model, lower: Any, upper: Any, values: Values) -> jax.Arr
     no_lower, no_upper = _is(lower, -math.inf), _is(upper, math.inf)
     if no_lower and no_upper:
         return jnp.zeros(())
+    if between := getattr(model.logcdf, "between", None):  # a truncated model's, with fewer tails to read
+        return between(lower, upper, values)
     if no_lower and model.logcdf:
         return _own_tail(model, "logcdf", upper, values)
     if no_upper and model.logsf:
@@ -111,7 +113,8 @@ def _is(end: Any, value: float) -> bool:
 def _integrated(model: Model, lower: Any, upper: Any, values: Values) -> jax.Array:
     shape = jnp.broadcast_shapes(jnp.shape(lower), jnp.shape(upper))
     if len(shape) > 1:
-        return jax.lax.map(lambda ends: _integrated(model, *ends, values), jnp.broadcast_arrays(lower, upper))
+        both = jnp.broadcast_arrays(lower, upper)
+        return jax.lax.map(lambda ends: _integrated(model, ends[0], ends[1], values), both)
     return Density.of(model, values, lower, upper).log_mass(lower, upper)
 
 

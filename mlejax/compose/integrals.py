@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import jax
@@ -75,14 +76,12 @@ class Density:
 
         # Walls keep x itself as the variable, and so every digit at a pole or a far and narrow peak.
         def walled(x: jax.Array) -> jax.Array:
-            height = self(x)
+            walls = []  # before the density, to be first among the integrand's landmarks
             if not isinstance(lower, float):
-                is_above = x >= jnp.floor(lower) + 1 if is_discrete else (x >= lower) & (lower < upper)
-                height = jnp.where(is_above, height, -jnp.inf)
+                walls.append(x >= jnp.floor(lower) + 1 if is_discrete else (x >= lower) & (lower < upper))
             if not isinstance(upper, float):
-                is_below = x <= jnp.floor(upper) if is_discrete else (x <= upper) & (first < upper)
-                height = jnp.where(is_below, height, -jnp.inf)
-            return height
+                walls.append(x <= jnp.floor(upper) if is_discrete else (x <= upper) & (first < upper))
+            return jnp.where(reduce(jnp.logical_and, walls), self(x), -jnp.inf)
 
         return log_integral(walled, first, last, is_discrete, is_part=True) + self._nan_unless_whole()
 

@@ -1,7 +1,7 @@
 """A model whose response is recorded only if it lies within limits."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
@@ -51,19 +51,21 @@ def truncated(model: Model, lower: Any = None, upper: Any = None) -> Model:
     }
 
     def made(functions: Mapping[str, Any]) -> Model:
-        return made_from(
+        result = made_from(
             [model],
             f"truncated {model.name}",
             model.params,
             functions,
             support=truncation.narrowed_support(),
-            column_names=dict(columns.values()),  # type: ignore[arg-type]
+            column_names=dict(columns.values()),
             codings={
                 argument: Limit(_OPEN[side], str(argument), model.response or "")
                 for side, (argument, _) in columns.items()
             },
             trusts_sampler=True,
         )
+        vars(result.logcdf).update(between=truncation.between)
+        return result
 
     without_quantile = made(functions)
     return made(functions | {"quantile": lambda p, values: quantile(without_quantile, p, values)})
@@ -135,13 +137,14 @@ class _Truncation:
         return self._given_kept(density(x) + jnp.where(is_inside, 0.0, -jnp.inf), values)
 
     def logcdf(self, values: Values) -> jax.Array:
-        lower, upper = self._ends(values)
-        part = log_between(self.model, lower, jnp.minimum(self._x(values), upper), values)
-        return self._given_kept(part, values)
+        return self.between(-math.inf, self._x(values), values)
 
     def logsf(self, values: Values) -> jax.Array:
-        lower, upper = self._ends(values)
-        part = log_between(self.model, jnp.maximum(self._x(values), lower), upper, values)
+        return self.between(self._x(values), math.inf, values)
+
+    def between(self, lower: Any, upper: Any, values: Values) -> jax.Array:
+        first, last = self._ends(values)
+        part = log_between(self.model, _inner(max, lower, first), _inner(min, upper, last), values)
         return self._given_kept(part, values)
 
     def _given_kept(self, log_probability: jax.Array, values: Values) -> jax.Array:
@@ -163,6 +166,13 @@ class _Truncation:
         elif is_count:
             lower = math.ceil(lower) - 1.0
         return lower, math.inf if isinstance(upper, float) and upper >= self.support.upper else upper
+
+
+def _inner(choose: Callable[[Any, Any], Any], end: Any, limit: Any) -> Any:
+    """Floats stay floats, so that an end which is always open is seen to be."""
+    if isinstance(end, float) and isinstance(limit, float):
+        return choose(end, limit)
+    return jnp.maximum(end, limit) if choose is max else jnp.minimum(end, limit)
 
 
 @without_slope

@@ -25,7 +25,7 @@ def refuse_a_bad_total(model: Model, fitter: Fitter, solution: Solution, start: 
         logs = np.concatenate([np.ravel(log) for log in _log_totals(problem, fitter.responses[0], free)])
         if len(wrong := logs[(np.abs(logs) >= TOTAL_TOLERANCE) | (np.isnan(logs) & has_no_start)]):
             total = "may be infinite" if np.isnan(wrong[0]) else f"is {np.exp(min(wrong[0], 700)):.6g}"
-            point = describe_point(model.params, jax.device_get(problem.params(free)))
+            point = describe_point(model.params, jax.device_get(problem.params(jax.device_put(free))))
             raise ModelError(
                 "Probabilities are found here by integrating the density, whose total over the support must "
                 f"be 1, but at {point} it {total}. Check that logpdf returns the log of a density, with "

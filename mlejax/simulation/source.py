@@ -59,8 +59,8 @@ def make_source(
     if model.observation is None:
         sampler, problem = make_sampler(model, design, truth, fixed)
         return Source(sampler, None, model.support), problem
-    column = jax.ShapeDtypeStruct((design.rows,), float)
-    drawn = replace(design, columns={**design.columns, **dict.fromkeys(model.outcomes, column)})  # type: ignore[dict-item]
+    column: Any = jax.ShapeDtypeStruct((design.rows,), float)
+    drawn = replace(design, columns={**design.columns, **dict.fromkeys(model.outcomes, column)})
     if isinstance(model.observation, Binning):
         problem = Problem.of(model, drawn, fixed)
         return Source(histogram_sampler(model, design, problem, truth), None, None), problem

@@ -192,6 +192,9 @@ class _Route:
         else:  # the floats run out before a pole does
             is_known |= (jnp.abs(panel.end - panel.stop) < 8 * panel.narrowest) & jnp.isfinite(sums[0])
         is_far = way * (panel.stop - tails.horizon(self.outlook, self.origin, panel.end, way)) >= 0
+        if self.integrand.is_part and len(marks := self.outlook.landmarks):  # a wall would cut the law off
+            is_ahead = (way * (marks - panel.stop) > 0) & (way * (panel.end - marks) > 0)
+            is_far &= ~is_ahead.any(axis=0) | (sums[0] < _TAIL_TOLERANCE * total.sums[0])
         whole = Total(total.level, total.sums + sums, total.errors + errors)
         return whole, is_known & is_far & (panel.stop == panel.resume)
 
