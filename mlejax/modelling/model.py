@@ -32,6 +32,14 @@ class ByRow:
 
 
 @dataclass(frozen=True)
+class Mixing:
+    """Which parameters belong to each component of a mixture."""
+
+    weights: str
+    components: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
 class Observation(ABC):
     """How the response of a latent model is seen, when it is not seen exactly."""
 
@@ -84,6 +92,7 @@ class Model:
     computed: Mapping[str, Computed] = field(init=False, default_factory=dict)  # columns, by their names
     by_row: Mapping[str, ByRow] = field(init=False, default_factory=dict)  # by their coefficients' name
     observation: Observation | None = field(init=False, default=None)
+    mixings: tuple[Mixing, ...] = field(init=False, default=())  # the outer mixture before any inside it
     source: Any = field(init=False, default=None)  # the formula, if the model was made from one
     trusts_sampler: bool = field(init=False, default=False)  # no user wrote it, so it needs no check
 
