@@ -24,15 +24,16 @@ from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import SAMPLING_WEIGHTS, Data
 from mlejax.modelling.domains import Domain, real
 from mlejax.modelling.layout import read_values
-from mlejax.modelling.model import Model, altered
+from mlejax.modelling.model import Model
 from mlejax.modelling.weights import bind_weighted, typical
+from mlejax.replication.advised import advised_search
 from mlejax.replication.batches import Plan
 from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
-from mlejax.replication.remedies import search_with_remedies
-from mlejax.solving.given import given_start
+from mlejax.replication.labels import relabelled
+from mlejax.replication.search import Search
 from mlejax.solving.maximise import maximise
-from mlejax.solving.solution import Outcome, Solution, select
+from mlejax.solving.solution import Outcome, Solution, amend, join, select
 from mlejax.solving.solve import choose_solver
 
 _ONE_AT_A_TIME = Plan(lanes=1, blocks=4)
@@ -85,18 +86,13 @@ def fit_request(request: Request) -> Fit:
     unweighted = Problem.of(model, bound.unweighted(), read_values(model.params, request.fixed, "fixed"))
     conditions = Conditions.of(model, request.constraints, request.penalty)
     problem = replace(unweighted.weighted(bound.weights), conditions=conditions)
-    given = given_start(model, problem.layout, bound, start)
     response = problem.packing.pack(bound.columns)
     solver = choose_solver(request.solver, problem.layout.size)
     fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver, np.zeros(1, int))
 
     sample = _sample(model, unweighted, bound)
-    fitter, found = search_with_remedies(fitter, sample, given[None])
-    if found.best.outcome[0] == Outcome.BAD_START and model.start is not None:
-        # The model's start knows nothing of the user's values, beside which it may make the data impossible.
-        given = given_start(altered(model, start=None), problem.layout, bound, start)
-        fitter, found = search_with_remedies(fitter, sample, given[None])
-    solution, (first,), attempts = found
+    fitter, found, (given,) = advised_search(fitter, sample, model, [bound], start, with_remedies=True)
+    solution, (first,), attempts = _labelled(model, fitter, found, given)
     # The checks of the density read its terms as it gave them.
     plain = replace(fitter, problem=replace(unweighted, basis=fitter.problem.basis))
     if solution.outcome[0] == Outcome.BAD_START:
@@ -148,6 +144,20 @@ def _sample(model: Model, problem: Problem, data: Data) -> np.ndarray:
     response = response[np.isfinite(response)]
     closed_over = [np.asarray(x, float) for x in problem.density.constants if x.ndim == 1 and x.size > 1]
     return (response if response.size else next(iter(closed_over), np.array([-1.0, 1.0])))[None]
+
+
+def _labelled(model: Model, fitter: Fitter, found: Search, given: np.ndarray) -> Search:
+    """The other maxima take the best one's labels, so that none is the same one over again."""
+    if not model.mixings:
+        return found
+    best, start = relabelled(model, fitter, found.best, given, found.start)
+    attempts = join(found.attempts)
+    target = fitter.problem.out_of_basis(best.free)[0]
+
+    def like_best(some: np.ndarray) -> Solution:
+        return relabelled(model, fitter[0 * some], select(attempts, some), target)[0]
+
+    return Search(best, start, [amend(attempts, attempts.outcome <= Outcome.WALL, like_best)])
 
 
 def _keep_signs(fitter: Fitter, solution: Solution, given: np.ndarray) -> Solution:

@@ -1,5 +1,6 @@
 """Starts that are worth a run: guesses ranked by their likelihood, jolts to a start, and peaks on a scan."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ _JOLTS = np.array([0.01, 0.03, 0.1, 0.1, 0.3, 0.3, 1.0, 1.0])
 _SCAN = (np.arange(256) + 0.5) / 256
 _MOST_SCANNED = 12  # coordinates
 _PEAKS = 12
+
+Offer = Callable[[Fitter, range], np.ndarray]  # a model's own starts of these numbers, for each run
 
 
 def guessed(fitter: Fitter, samples: Any, given: np.ndarray) -> np.ndarray:
@@ -56,6 +59,13 @@ def _ranked(fitter: Fitter, candidates: np.ndarray, given: np.ndarray) -> np.nda
     is_promoted = (ranks < 2) | (ranks == usable // 6) | (ranks == 2 * usable // 5)
     order = np.take_along_axis(order, np.argsort(~is_promoted, axis=1, kind="stable"), axis=1)
     return np.take_along_axis(candidates, order[..., None], axis=1)
+
+
+def likeliest(fitter: Fitter, candidates: np.ndarray) -> np.ndarray:
+    """The best along the last axis but one, of points in the layout's coordinates."""
+    candidates = fitter.problem.into_basis(candidates)
+    best = _logliks(fitter, candidates).argmax(axis=-1)
+    return np.take_along_axis(candidates, best[..., None, None], axis=-2)[..., 0, :]
 
 
 def jolted(fitter: Fitter, given: np.ndarray) -> np.ndarray:

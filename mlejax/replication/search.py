@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlejax.likelihood.switches import has_thresholds
-from mlejax.replication.candidates import guessed, guessed_by_covariates, is_shallow, jolted, scanned
+from mlejax.replication.candidates import Offer, guessed, guessed_by_covariates, is_shallow, jolted, scanned
 from mlejax.replication.contest import Contest, Entry
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.maximise import maximise
@@ -15,6 +15,7 @@ from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite,
 _FIRST, _SECOND = 4, 24  # runs after each round
 _SECOND_IF_LARGE, _LARGE = 8, 2000  # numbers in the density's largest array
 _MOST_SCANS = 3
+_OFFERED = (range(8), range(8, 32))  # in each round
 
 
 class Search(NamedTuple):
@@ -23,14 +24,17 @@ class Search(NamedTuple):
     attempts: list[Solution]  # every one that was made, for whichever run
 
 
-def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: int = 0) -> Search:
+def search(
+    fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: int = 0, offer: Offer | None = None
+) -> Search:
     """Each run's best summit. `given` holds starts in the layout's coordinates, with NaN for none.
 
-    Starts are guessed from `samples`, which has a row for each of the fitter's responses.
+    Starts are guessed from `samples`, which has a row for each of the fitter's responses. Those
+    that the model has to `offer` come before them.
     """
     if np.isnan(given).any():
         with np.errstate(invalid="ignore"):  # where no start is usable, heights are infinite
-            return _from_guesses(fitter, samples, given)
+            return _from_guesses(fitter, samples, given, offer)
 
     starts = fitter.problem.into_basis(given)
     own = maximise(fitter, starts, trusted_iterations)
@@ -47,6 +51,8 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
         is_open = is_beaten | (held.solution.outcome != Outcome.RUNAWAY)
         has_rival = contest.enter(is_open, others[:, :_FIRST])[1]
         contest.enter(has_rival | ~contest.best.solution.is_summit, others[:, _FIRST:_SECOND])
+        if offer:
+            _from_offers(contest, is_open, offer)
         attempts.extend(contest.attempts)
         # A height that is real is not given up for a lower one. One that was rounding noise has a limit.
         found = contest.best.solution
@@ -58,11 +64,26 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
     return Search(*amend((own, starts), is_astray, rescue), attempts)
 
 
-def _from_guesses(fitter: Fitter, samples: Any, given: np.ndarray) -> Search:
+def _from_offers(contest: Contest, which: np.ndarray, offer: Offer) -> np.ndarray:
+    """Says which runs are settled, because a round agreed on a regular peak and saw no other."""
+    is_open = which.copy()
+    for numbers in _OFFERED:
+        if is_open.any():
+            agrees, has_rival = contest.enter(
+                is_open, _for_all(offer(contest.fitter[is_open], numbers), is_open)
+            )
+            is_open &= ~(agrees & ~has_rival & (contest.best.solution.outcome == Outcome.INTERIOR))
+    return which & ~is_open
+
+
+def _from_guesses(fitter: Fitter, samples: Any, given: np.ndarray, offer: Offer | None) -> Search:
     """One round is enough if it agrees on a clear peak, and two if they reach their best summit twice."""
     problem, contest, guesses = fitter.problem, Contest(fitter), guessed(fitter, samples, given)
     is_free = np.isnan(given).any(axis=0)
-    agrees, is_rugged = contest.enter(np.ones(len(guesses), bool), guesses[:, :_FIRST])
+    everyone = np.ones(len(guesses), bool)
+    if offer:
+        _from_offers(contest, everyone, offer)
+    agrees, is_rugged = contest.enter(everyone, guesses[:, :_FIRST])
     is_jagged = has_thresholds(problem.density, problem.layout)
     is_rugged |= is_jagged | is_shallow(fitter, contest.best.solution)
     is_plain = agrees & ~is_rugged & (contest.best.solution.outcome == Outcome.INTERIOR)

@@ -37,6 +37,11 @@ def candidate_starts(layout: Layout, samples: np.ndarray) -> np.ndarray:
         return _guessed(layout, location, scale, fraction)
 
 
+def plain_starts(layout: Layout, sample: np.ndarray) -> np.ndarray:
+    """Those of one sample's candidates in which all coordinates follow one rule."""
+    return candidate_starts(layout, sample[None])[0, :_PLAIN]
+
+
 def covariate_starts(layout: Layout, samples: np.ndarray, covariates: list[np.ndarray]) -> np.ndarray:
     """More of them, for a parameter that is a place, a rate or a width on a covariate's own scale."""
     samples = samples.reshape(len(samples), -1)

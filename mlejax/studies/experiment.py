@@ -8,12 +8,13 @@ from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.sandwich import Sandwich
 from mlejax.likelihood.problem import Problem
+from mlejax.replication.advised import advised_search
 from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
+from mlejax.replication.labels import relabelled
 from mlejax.replication.remedies import search_with_remedies
 from mlejax.replication.replicates import Replicates
 from mlejax.replication.search import search
-from mlejax.solving.given import given_start
 from mlejax.solving.solution import Outcome, Solution, amend, either
 
 PILOT = 64  # replicates; a disagreement in 5% of samples is seen 96 times in 100
@@ -45,11 +46,11 @@ class Experiment:
 
         def fit_usable(some: np.ndarray | slice) -> Solution:
             solution = self._from_truth(fitter[some])
-            if start == "truth":
-                return solution
-            searched = self._search(fitter[some])
-            # Where both reach one height, keep the truth's labels for a mixture's components.
-            return either(_agree(solution, searched), solution, searched)
+            if start != "truth":
+                searched = self._search(fitter[some])
+                # Where both reach one height, keep the truth's labels, even in a mixture that a user wrote.
+                solution = either(_agree(solution, searched), solution, searched)
+            return relabelled(self.replicates.model, fitter[some], solution, self.truth)[0]
 
         if usable.all():
             return Inference(fitter, fit_usable(slice(None)), self.quantities, self.sandwich)
@@ -79,16 +80,8 @@ class Experiment:
         return packing.unpack(np.asarray(fitter.responses))[packing.names[0]]
 
     def _search(self, fitter: Fitter) -> Solution:
-        model, layout, samples = self.replicates.model, fitter.problem.layout, self._samples(fitter)
-        given = np.full((len(fitter.rows), layout.size), np.nan)
-        if model.start is None:
-            return search(fitter, samples, given).best
-        data_sets = map(self.replicates.data_set, np.asarray(fitter.responses)[fitter.rows])
-        best = search(
-            fitter, samples, np.stack([given_start(model, layout, data) for data in data_sets])
-        ).best
-        is_impossible = best.outcome == Outcome.BAD_START  # as the model's start can be, beside fixed values
-        return amend(best, is_impossible, lambda some: search(fitter[some], samples, given[some]).best)
+        data_sets = list(map(self.replicates.data_set, np.asarray(fitter.responses)[fitter.rows]))
+        return advised_search(fitter, self._samples(fitter), self.replicates.model, data_sets)[1].best
 
 
 def _agree(a: Solution, b: Solution) -> np.ndarray:

@@ -1,0 +1,68 @@
+"""A search that begins from what the user and the model know."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mlejax.modelling.data import Data
+from mlejax.modelling.model import Model, altered
+from mlejax.replication.candidates import Offer, likeliest
+from mlejax.replication.fitter import Fitter
+from mlejax.replication.remedies import search_with_remedies
+from mlejax.replication.search import Search, search
+from mlejax.solving.given import given_start
+from mlejax.solving.solution import Outcome, overwrite
+from mlejax.solving.splits import Splitter
+
+
+def advised_search(
+    fitter: Fitter,
+    samples: Any,
+    model: Model,
+    data_sets: Sequence[Data],
+    start: Any = None,
+    with_remedies: bool = False,
+) -> tuple[Fitter, Search, np.ndarray]:
+    """What `fit` does with this start, for each run and its data set. Also gives the starts as completed.
+
+    Remedies may restate the problem for every run, so they are for a single fit.
+    """
+    layout = fitter.problem.layout
+    users = given_start(altered(model, start=None), layout, data_sets[0], start)
+    given = np.stack(
+        [given_start(model, layout, data, start) if model.start else users for data in data_sets]
+    )
+    offer = _offer(model, dict(zip(fitter.rows, data_sets, strict=True)), fitter, users)
+
+    def attempt(runs: Fitter, starts: np.ndarray) -> tuple[Fitter, Search]:
+        if with_remedies:
+            return search_with_remedies(runs, samples, starts, offer)
+        return runs, search(runs, samples, starts, offer=offer)
+
+    fitter, found = attempt(fitter, given)
+    # The model's start knows nothing of the user's values, beside which it may make the data impossible.
+    is_advised = (np.isnan(users) & ~np.isnan(given)).any(axis=1)
+    if len(some := np.flatnonzero(is_advised & (found.best.outcome == Outcome.BAD_START))):
+        given[some] = users
+        retried, again = attempt(fitter[some], given[some])
+        fitter = replace(fitter, problem=retried.problem)
+        found = Search(*overwrite(found[:2], some, again[:2]), again.attempts + found.attempts)
+    return fitter, found, given
+
+
+def _offer(model: Model, data_sets: dict[int, Data], fitter: Fitter, users: np.ndarray) -> Offer | None:
+    if not model.mixings:
+        return None
+
+    @cache
+    def splitter(row: int) -> Splitter:
+        return Splitter.of(model, fitter.problem.layout, data_sets[row])
+
+    def offer(runs: Fitter, numbers: range) -> np.ndarray:
+        starts = np.array([[splitter(row).starts(number) for number in numbers] for row in runs.rows])
+        return likeliest(runs, np.where(np.isnan(users), starts, users))
+
+    return offer
