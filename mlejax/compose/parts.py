@@ -16,6 +16,7 @@ from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.frozen import FrozenMapping
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model, altered
+from mlejax.special.logs import without_slope
 
 _NEGLIGIBLE = -1e100  # a log-density; below it, the square of its slope may overflow
 
@@ -28,8 +29,8 @@ def log_density(part: Model, whole: Any, values: Values) -> jax.Array:
     terms = jnp.asarray(call(part, "logpdf", with_response(part, values, _masked(part, is_inside, x))), float)
     if not terms.ndim and jnp.ndim(x):
         raise ModelError(f"To be mixed, {part.name} must return one term for each row, and not their sum.")
-    is_absent = _is_negligible(terms)
-    return jnp.where(is_absent if is_inside is True else is_absent | ~is_inside, -jnp.inf, terms)
+    terms = terms if is_inside is True else jnp.where(is_inside, terms, -jnp.inf)
+    return jax.lax.select_n(_is_negligible(terms).astype(jnp.int32), terms, jnp.full_like(terms, -jnp.inf))
 
 
 def log_tails(part: Model, x: Any, values: Values) -> Tails:
@@ -42,7 +43,7 @@ def log_tails(part: Model, x: Any, values: Values) -> Tails:
 
 
 def mean(part: Model, values: Values) -> jax.Array:
-    lengths = (len(values[name]) for name in part.column_names if np.ndim(values.get(name)))
+    lengths = (len(values[name]) for name in part.column_names if np.ndim(values.get(name, 0)))
     return distribution.mean(part, max(lengths, default=1), values)
 
 
@@ -102,9 +103,7 @@ def _masked(part: Model, is_inside: Any, x: Any) -> jax.Array:
     return jnp.where(is_inside, x, support.constrain(jnp.zeros(1)))
 
 
-@jax.custom_jvp  # which keeps the comparison from being taken for a wall in the likelihood
+@without_slope
 def _is_negligible(terms: jax.Array) -> jax.Array:
-    return terms < _NEGLIGIBLE
-
-
-_is_negligible.defjvp(lambda point, _: (_is_negligible(*point), np.zeros(point[0].shape, jax.dtypes.float0)))
+    """As a number, since a choice by a boolean would be taken for a wall in the likelihood."""
+    return jnp.where(terms < _NEGLIGIBLE, 1.0, 0.0)

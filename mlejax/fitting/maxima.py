@@ -73,6 +73,12 @@ def describe(best: Solution, others: Solution, attempts: Solution) -> list[str]:
     kinds = [f"{level} as high as this one, as when components trade labels"] * bool(level)
     kinds += [f"{len(lower)} lower, the nearest by {lower[0]:.3g} in log-likelihood"] if len(lower) else []
     notes = [f"The search found other maxima: {'; and '.join(kinds)}. See fit.maxima."] * bool(kinds)
-    if (attempts.outcome == Outcome.UNBOUNDED).any():
+    is_spike, is_endless = attempts.outcome == Outcome.UNBOUNDED, attempts.blamed.any(axis=1)
+    if (is_spike & is_endless).any():
         notes.append("From some starts the likelihood grows without bound. Such spikes were passed over.")
+    if (rise := attempts.loglik[is_spike & ~is_endless].max(initial=-np.inf) - best.loglik[0]) > 0:
+        notes.append(
+            f"A peak that is higher by {rise:.3g} in log-likelihood was passed over as spurious: one of its "
+            "components is a narrow spike on a few rows, and gains no more than chance would give it."
+        )
     return notes

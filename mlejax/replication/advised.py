@@ -9,12 +9,14 @@ import numpy as np
 
 from mlejax.modelling.data import Data
 from mlejax.modelling.model import Model, altered
-from mlejax.replication.candidates import Offer, likeliest
+from mlejax.replication.candidates import likeliest
+from mlejax.replication.contest import Discount
 from mlejax.replication.fitter import Fitter
+from mlejax.replication.needles import needle_discount
 from mlejax.replication.remedies import search_with_remedies
-from mlejax.replication.search import Search, search
+from mlejax.replication.search import Advice, Search, search
 from mlejax.solving.given import given_start
-from mlejax.solving.solution import Outcome, overwrite
+from mlejax.solving.solution import Outcome, Solution, join, overwrite
 from mlejax.solving.splits import Splitter
 
 
@@ -35,12 +37,12 @@ def advised_search(
     given = np.stack(
         [given_start(model, layout, data, start) if model.start else users for data in data_sets]
     )
-    offer = _offer(model, dict(zip(fitter.rows, data_sets, strict=True)), fitter, users)
+    advice = _advice(model, fitter, data_sets, users) if model.mixings else None
 
     def attempt(runs: Fitter, starts: np.ndarray) -> tuple[Fitter, Search]:
         if with_remedies:
-            return search_with_remedies(runs, samples, starts, offer)
-        return runs, search(runs, samples, starts, offer=offer)
+            return search_with_remedies(runs, samples, starts, advice)
+        return runs, search(runs, samples, starts, advice=advice)
 
     fitter, found = attempt(fitter, given)
     # The model's start knows nothing of the user's values, beside which it may make the data impossible.
@@ -50,19 +52,31 @@ def advised_search(
         retried, again = attempt(fitter[some], given[some])
         fitter = replace(fitter, problem=retried.problem)
         found = Search(*overwrite(found[:2], some, again[:2]), again.attempts + found.attempts)
+    if advice and advice.discount and len(given) == 1:
+        found = found._replace(attempts=[_with_needles_marked(fitter, found, advice.discount)])
     return fitter, found, given
 
 
-def _offer(model: Model, data_sets: dict[int, Data], fitter: Fitter, users: np.ndarray) -> Offer | None:
-    if not model.mixings:
-        return None
+def _with_needles_marked(fitter: Fitter, found: Search, discount: Discount) -> Solution:
+    """A single run's attempts. Needles that lost count as spikes, so profiles and lists leave them out."""
+    attempts = join(found.attempts)
+    if discount(fitter, found.best.free)[0]:
+        return attempts
+    is_needle = attempts.is_summit & (discount(fitter[np.zeros(len(attempts.free), int)], attempts.free) > 0)
+    return attempts._replace(blamed=attempts.blamed & ~is_needle[:, None]).judged(
+        Outcome.UNBOUNDED, is_needle
+    )
+
+
+def _advice(model: Model, fitter: Fitter, data_sets: Sequence[Data], users: np.ndarray) -> Advice:
+    by_row = dict(zip(fitter.rows, data_sets, strict=True))
 
     @cache
     def splitter(row: int) -> Splitter:
-        return Splitter.of(model, fitter.problem.layout, data_sets[row])
+        return Splitter.of(model, fitter.problem.layout, by_row[row])
 
     def offer(runs: Fitter, numbers: range) -> np.ndarray:
         starts = np.array([[splitter(row).starts(number) for number in numbers] for row in runs.rows])
         return likeliest(runs, np.where(np.isnan(users), starts, users))
 
-    return offer
+    return Advice(offer, needle_discount(model, fitter.problem, data_sets[0]))

@@ -1,6 +1,5 @@
 """Starts that are worth a run: guesses ranked by their likelihood, jolts to a start, and peaks on a scan."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,6 @@ _JOLTS = np.array([0.01, 0.03, 0.1, 0.1, 0.3, 0.3, 1.0, 1.0])
 _SCAN = (np.arange(256) + 0.5) / 256
 _MOST_SCANNED = 12  # coordinates
 _PEAKS = 12
-
-Offer = Callable[[Fitter, range], np.ndarray]  # a model's own starts of these numbers, for each run
 
 
 def guessed(fitter: Fitter, samples: Any, given: np.ndarray) -> np.ndarray:

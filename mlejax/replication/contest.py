@@ -1,5 +1,6 @@
 """Runs from several starts, compared."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ SAME_MAXIMUM = 1e-6  # log-likelihoods closer than this belong to one maximum
 _LEVEL = 1e-3  # as close as two runs that stopped short of one summit need be
 _CLOSE = 5.0  # a lower maximum this near in log-likelihood hints at more, and at a higher one
 _NO_HEIGHT = -1e300
+
+Discount = Callable[[Fitter, np.ndarray], np.ndarray]  # of a height that may be spurious, at each run's point
 
 
 class Entry(NamedTuple):
@@ -43,6 +46,7 @@ class Contest:
 
     fitter: Fitter
     best: Any = None
+    discount: Discount | None = None
     attempts: list[Solution] = field(default_factory=list)
 
     def enter(self, which: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +61,9 @@ class Contest:
         starts = starts[runs].reshape(len(runs) * tries, -1)
         entries = Entry.of(self.fitter, self._maximise(runs, tries, starts), starts)
         self.attempts.append(entries.solution)
+        if self.discount:
+            discounts = self.discount(self.fitter[np.repeat(runs, tries)], entries.solution.free)
+            entries = entries._replace(merit=entries.merit - discounts)
 
         merit = entries.merit.reshape(len(runs), tries)
         first_best = (merit >= merit.max(axis=1, keepdims=True) - SAME_MAXIMUM).argmax(axis=1)

@@ -7,9 +7,8 @@ import numpy as np
 
 from mlejax.likelihood.differentiation import Method
 from mlejax.replication.basis import for_its_design, for_its_peak
-from mlejax.replication.candidates import Offer
 from mlejax.replication.fitter import Fitter
-from mlejax.replication.search import Search, search
+from mlejax.replication.search import Advice, Search, search
 from mlejax.solving.maximise import set_out
 from mlejax.solving.solution import Outcome, Solution
 from mlejax.solving.starts import candidate_starts
@@ -19,7 +18,7 @@ _MOST_FORWARD_PARAMETERS = 50  # the cost grows with the square
 
 
 def search_with_remedies(
-    fitter: Fitter, samples: Any, given: np.ndarray, offer: Offer | None = None
+    fitter: Fitter, samples: Any, given: np.ndarray, advice: Advice | None = None
 ) -> tuple[Fitter, Search]:
     """The fitter that does best on these runs, and what `search` finds with it."""
     is_missing = np.isnan(given)
@@ -30,13 +29,13 @@ def search_with_remedies(
         guess = candidate_starts(fitter.problem.layout, np.asarray(samples)[fitter.rows[:1]])[0, 0]
         start = np.where(is_missing[0], guess, given[0])
         fitter = for_its_design(fitter, start)
-        found = search(fitter, samples, given, offer=offer)
+        found = search(fitter, samples, given, advice=advice)
         # Even mild collinearity can blur a slope to infinity, or make it look like a ridge.
         is_unclear = (
             (found.best.outcome == Outcome.RIDGE) | found.best.has_failed | (found.best.resolution > 1e-6)
         )
         if is_unclear[0] and (rebased := for_its_design(fitter, start, 1e3)) is not fitter:
-            attempt = search(rebased, samples, given, offer=offer)
+            attempt = search(rebased, samples, given, advice=advice)
             if attempt.best.outcome[0] < Outcome.RIDGE and _is_no_worse(attempt.best, found.best):
                 fitter, found = rebased, attempt
 
@@ -44,7 +43,7 @@ def search_with_remedies(
         with np.errstate(all="ignore"):
             remedied = remedy(fitter, found)
         if remedied is not None and _is_no_worse(
-            (attempt := search(remedied, samples, given, offer=offer)).best, found.best
+            (attempt := search(remedied, samples, given, advice=advice)).best, found.best
         ):
             fitter, found = remedied, attempt
     if better := for_its_peak(fitter, found.best):

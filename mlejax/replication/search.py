@@ -1,13 +1,14 @@
 """Fitting from several starts, and keeping the highest summit."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlejax.likelihood.switches import has_thresholds
-from mlejax.replication.candidates import Offer, guessed, guessed_by_covariates, is_shallow, jolted, scanned
-from mlejax.replication.contest import Contest, Entry
+from mlejax.replication.candidates import guessed, guessed_by_covariates, is_shallow, jolted, scanned
+from mlejax.replication.contest import Contest, Discount, Entry
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.maximise import maximise
 from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite, select
@@ -15,7 +16,14 @@ from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite,
 _FIRST, _SECOND = 4, 24  # runs after each round
 _SECOND_IF_LARGE, _LARGE = 8, 2000  # numbers in the density's largest array
 _MOST_SCANS = 3
-_OFFERED = (range(8), range(8, 32))  # in each round
+_ADVISED = (range(8), range(8, 32), range(32, 96))  # the numbers of a model's own starts, by round
+
+
+class Advice(NamedTuple):
+    """What a model with many maxima can tell a search."""
+
+    starts: Callable[[Fitter, range], np.ndarray]  # those of these numbers for each run, tried before guesses
+    discount: Discount | None
 
 
 class Search(NamedTuple):
@@ -25,16 +33,15 @@ class Search(NamedTuple):
 
 
 def search(
-    fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: int = 0, offer: Offer | None = None
+    fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: int = 0, advice: Advice | None = None
 ) -> Search:
     """Each run's best summit. `given` holds starts in the layout's coordinates, with NaN for none.
 
-    Starts are guessed from `samples`, which has a row for each of the fitter's responses. Those
-    that the model has to `offer` come before them.
+    Starts are guessed from `samples`, which has a row for each of the fitter's responses.
     """
     if np.isnan(given).any():
         with np.errstate(invalid="ignore"):  # where no start is usable, heights are infinite
-            return _from_guesses(fitter, samples, given, offer)
+            return _from_guesses(fitter, samples, given, advice)
 
     starts = fitter.problem.into_basis(given)
     own = maximise(fitter, starts, trusted_iterations)
@@ -49,10 +56,11 @@ def search(
         heights = runs.optimise(glances, maxiter=50, tol=1e-3, certify=False).loglik
         is_beaten = heights.reshape(-1, _FIRST).max(axis=1) > held.solution.loglik + 1e-3
         is_open = is_beaten | (held.solution.outcome != Outcome.RUNAWAY)
+        if advice:
+            contest.discount = advice.discount
+            _from_advice(contest, is_open, advice)
         has_rival = contest.enter(is_open, others[:, :_FIRST])[1]
         contest.enter(has_rival | ~contest.best.solution.is_summit, others[:, _FIRST:_SECOND])
-        if offer:
-            _from_offers(contest, is_open, offer)
         attempts.extend(contest.attempts)
         # A height that is real is not given up for a lower one. One that was rounding noise has a limit.
         found = contest.best.solution
@@ -64,25 +72,24 @@ def search(
     return Search(*amend((own, starts), is_astray, rescue), attempts)
 
 
-def _from_offers(contest: Contest, which: np.ndarray, offer: Offer) -> np.ndarray:
-    """Says which runs are settled, because a round agreed on a regular peak and saw no other."""
-    is_open = which.copy()
-    for numbers in _OFFERED:
-        if is_open.any():
-            agrees, has_rival = contest.enter(
-                is_open, _for_all(offer(contest.fitter[is_open], numbers), is_open)
-            )
-            is_open &= ~(agrees & ~has_rival & (contest.best.solution.outcome == Outcome.INTERIOR))
-    return which & ~is_open
+def _from_advice(contest: Contest, which: np.ndarray, advice: Advice) -> None:
+    """One round is enough if it agrees on a clear peak, and two if they reach their best summit twice."""
+    is_first = True
+    for numbers in _ADVISED:
+        if which.any():
+            starts = advice.starts(contest.fitter[which], numbers)
+            agrees, has_rival = contest.enter(which, _for_all(starts, which))
+            is_clear = ~has_rival & (contest.best.solution.outcome == Outcome.INTERIOR)
+            which, is_first = which & ~(agrees & (is_clear | (not is_first))), False
 
 
-def _from_guesses(fitter: Fitter, samples: Any, given: np.ndarray, offer: Offer | None) -> Search:
+def _from_guesses(fitter: Fitter, samples: Any, given: np.ndarray, advice: Advice | None) -> Search:
     """One round is enough if it agrees on a clear peak, and two if they reach their best summit twice."""
     problem, contest, guesses = fitter.problem, Contest(fitter), guessed(fitter, samples, given)
-    is_free = np.isnan(given).any(axis=0)
-    everyone = np.ones(len(guesses), bool)
-    if offer:
-        _from_offers(contest, everyone, offer)
+    is_free, everyone = np.isnan(given).any(axis=0), np.ones(len(guesses), bool)
+    if advice:
+        contest.discount = advice.discount
+        _from_advice(contest, everyone, advice)
     agrees, is_rugged = contest.enter(everyone, guesses[:, :_FIRST])
     is_jagged = has_thresholds(problem.density, problem.layout)
     is_rugged |= is_jagged | is_shallow(fitter, contest.best.solution)

@@ -1,0 +1,104 @@
+"""Spurious maxima of a mixture, at which one component is a needle on a few rows that happen to lie close.
+
+The closest pair in a sample of n gains about 2 log(n) in log-likelihood, which is often more than a true
+component does. So the highest of all the peaks is often of no interest.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mlejax.compose.building import latent_of
+from mlejax.likelihood.density import trace_density
+from mlejax.likelihood.problem import Problem
+from mlejax.modelling.data import FREQUENCIES, Data
+from mlejax.modelling.domains import Integers, Interval, Simplex
+from mlejax.modelling.model import Model
+from mlejax.replication.batches import over_items
+from mlejax.replication.contest import Discount
+from mlejax.replication.fitter import Fitter
+from mlejax.tracing.program import Program, trace
+
+_FEW_ROWS = 20
+# Than the components that would otherwise take its rows: twice its number of rows, but within these limits.
+_TIMES_NARROWER = (8, 20)
+_BEYOND_CHANCE = 10  # in log-likelihood, on top of what the closest pair usually gains
+_CERTAIN = 700.0  # log-odds
+
+
+def needle_discount(model: Model, problem: Problem, whole: Data) -> Discount | None:
+    """How much higher a peak with a needle must be than one without, to be preferred.
+
+    None where no needle can form, since probabilities are at most 1, or where none can be made out.
+    """
+    is_binned = model.observation is not None and model.observation.counts is not None
+    if not model.mixings or isinstance(model.support, Integers) or is_binned:
+        return None
+    latent, name = latent_of(model), model.mixings[0].weights
+    alone = _one_at_a_time(model, name)
+    if alone is None:
+        return None
+    data = whole.without(whole.columns.keys() - latent.column_names.keys())
+    density, by_row = trace_density(latent, data), latent.by_row.get(name)
+
+    def has_needle(params: dict[str, Any], columns: dict[str, Any], counts: jax.Array) -> jax.Array:
+        columns = {argument: columns[argument] for argument in data.columns}
+        logs = jnp.stack([density(params | {name: weights}, columns) for weights in alone], axis=-1)
+        weights = by_row.value(params | columns) if by_row else params[name]
+        stretch = _log_stretch(model.support, columns[str(latent.response)])
+        return _has_needle(logs + stretch[:, None], jnp.log(weights), counts)
+
+    counts = data.weights.get(FREQUENCIES, np.ones(data.rows or 1))
+    program = trace(has_needle, problem.fixed, problem.columns(problem.packing.pack(whole.columns)), counts)
+
+    def discount(fitter: Fitter, points: np.ndarray) -> np.ndarray:
+        shared = (program, fitter.problem, fitter.responses, counts)
+        found = over_items(_at, (), fitter.plan, shared, fitter.rows, points)
+        return found * (2 * math.log(counts.sum()) + _BEYOND_CHANCE)
+
+    return discount
+
+
+def _at(
+    program: Program,
+    problem: Problem,
+    responses: jax.Array,
+    counts: jax.Array,
+    row: jax.Array,
+    free: jax.Array,
+) -> jax.Array:
+    return program(problem.params(free), problem.columns(responses[row]), counts)
+
+
+def _one_at_a_time(model: Model, name: str) -> np.ndarray | None:
+    """The values of the weights, or of their coefficients, that leave each component by itself."""
+    domain = model.params.get(name)
+    if isinstance(domain, Simplex):
+        return np.eye(domain.shape[0])
+    if not (domain and domain.labels and domain.labels[0].endswith(":Intercept")):
+        return None
+    vertices, coefficients = np.eye(domain.shape[0] + 1), np.zeros((domain.shape[0] + 1, *domain.shape))
+    coefficients[..., 0] = _CERTAIN * (vertices[:, 1:] - vertices[:, :1])
+    return coefficients
+
+
+def _log_stretch(support: Any, x: jax.Array) -> jax.Array:
+    """Widths are measured in log x on a half-line, where a small scale does not make a component narrow."""
+    ends = (support.lower, support.upper) if isinstance(support, Interval) and x.ndim == 1 else ()
+    return sum((jnp.log(jnp.abs(x - end)) for end in ends if math.isfinite(end)), jnp.zeros(len(x)))
+
+
+def _has_needle(logs: jax.Array, log_weights: jax.Array, counts: jax.Array) -> jax.Array:
+    """`logs` has each component's log-density in each row. Its width is the exponential of its entropy."""
+    joint = jnp.where(jnp.isfinite(logs), logs + log_weights, -jnp.inf)
+    shares = counts[:, None] * jnp.nan_to_num(jax.nn.softmax(joint))
+    sizes = shares.sum(axis=0)
+    entropies = -jnp.where(shares > 0, shares * logs, 0.0).sum(axis=0) / jnp.maximum(sizes, 1e-300)
+    without = jnp.where(jnp.eye(len(sizes), dtype=bool), -jnp.inf, joint[:, None])
+    hosts = (shares[..., None] * jnp.nan_to_num(jax.nn.softmax(without))).sum(axis=0)
+    log_ratios = (hosts * (entropies - entropies[:, None])).sum(axis=1) / sizes
+    is_narrow = log_ratios > jnp.log(jnp.clip(2 * sizes, *_TIMES_NARROWER))
+    return ((sizes > 0.5) & (sizes < _FEW_ROWS) & is_narrow).any()
