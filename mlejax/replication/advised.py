@@ -76,7 +76,8 @@ def _advice(model: Model, fitter: Fitter, data_sets: Sequence[Data], users: np.n
         return Splitter.of(model, fitter.problem.layout, by_row[row])
 
     def offer(runs: Fitter, numbers: range) -> np.ndarray:
-        starts = np.array([[splitter(row).starts(number) for number in numbers] for row in runs.rows])
+        each = [splitter(row).starts(number) for row in runs.rows for number in numbers]
+        starts = np.reshape(np.broadcast_arrays(*each), (len(runs.rows), len(numbers), -1, len(users)))
         return likeliest(runs, np.where(np.isnan(users), starts, users))
 
     return Advice(offer, needle_discount(model, fitter.problem, data_sets[0]))

@@ -94,6 +94,7 @@ def _from_guesses(fitter: Fitter, samples: Any, given: np.ndarray, advice: Advic
     is_jagged = has_thresholds(problem.density, problem.layout)
     is_rugged |= is_jagged | is_shallow(fitter, contest.best.solution)
     is_plain = agrees & ~is_rugged & (contest.best.solution.outcome == Outcome.INTERIOR)
+    is_plain &= not (advice and problem.covariates)  # its starts know nothing of slopes that a user wrote
 
     is_large = max(math.prod(slot.shape) for slot in problem.density.graph.types) > _LARGE
     second, first_merit = _SECOND_IF_LARGE if is_large else _SECOND, contest.best.merit

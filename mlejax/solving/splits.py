@@ -14,6 +14,7 @@ from mlejax.modelling.layout import Layout
 from mlejax.modelling.model import Mixing, Model
 from mlejax.modelling.weights import typical
 from mlejax.solving.given import suggested_start
+from mlejax.solving.slopes import designs_of, sloped, standardised, trend
 from mlejax.solving.starts import plain_starts
 
 _MOST_ROWS = 5_000
@@ -27,6 +28,7 @@ class Splitter:
     model: Model
     layout: Layout
     columns: dict[str, np.ndarray]
+    designs: dict[str, np.ndarray]
     pooled: np.ndarray  # the model's start from all the rows
 
     @classmethod
@@ -35,17 +37,20 @@ class Splitter:
         if data.rows and data.rows > _MOST_ROWS:
             data = data.take(np.random.default_rng(0).choice(data.rows, _MOST_ROWS, replace=False))
         columns = data.as_given()
-        return cls(model, layout, columns, suggested_start(model, layout, columns))
+        return cls(
+            model, layout, columns, designs_of(model, columns), suggested_start(model, layout, columns)
+        )
 
     def starts(self, number: int) -> np.ndarray:
         """The split of this number gives several, which differ in what the components have no start for."""
         random = np.random.default_rng(number)  # the same data must give the same fit
         response = _as_numbers(self.columns[str(self.model.response)], random)
         starts = self._filled(self.pooled, response)
+        key = self._key(response, number, random)
         split = _FIRST[number] if number < len(_FIRST) else _LATER[number % len(_LATER)]
 
         def share_out(mixing: Mixing, rows: np.ndarray) -> None:
-            groups = split(response[rows], len(mixing.components), random)
+            groups = split(key[rows], len(mixing.components), random)
             # Components that are not alike must each try every part of the data.
             groups = [groups[j] for j in random.permutation(len(groups))] if number else groups
             weights = positions(self.layout, [mixing.weights])
@@ -54,26 +59,42 @@ class Splitter:
             for names, group in zip(mixing.components, groups, strict=True):
                 own, some = positions(self.layout, names), rows[group] if len(group) else rows
                 starts[:, own] = self._filled(self._from_rows(some), response[some])[:, own]
+                if names[0] in self.designs:
+                    self._tilt(starts, names[0], some, response)
                 if inner := next((each for each in self.model.mixings if each.weights in names), None):
                     share_out(inner, some)
 
         share_out(self.model.mixings[0], np.arange(len(response)))
         return starts
 
+    def _key(self, response: np.ndarray, number: int, random: Generator) -> np.ndarray:
+        """What rows are split by. In a regression, residuals part parallel lines, and turned ones a cross."""
+        if not self.designs or number % 3 == 0:
+            return response
+        design = np.hstack(list(self.designs.values()))
+        residuals = response - response.mean() - trend(design, response)
+        if number % 3 == 1:
+            return residuals
+        index = standardised(design) @ random.normal(size=design.shape[1])
+        return np.where(index > np.quantile(index, random.uniform(0.25, 0.75)), residuals, -residuals)
+
+    def _tilt(self, starts: np.ndarray, name: str, rows: np.ndarray, response: np.ndarray) -> None:
+        own, design = positions(self.layout, [name]), self.designs[name][rows]
+        if len(own) == design.shape[1]:  # none is fixed
+            coefficients = sloped(design, response[rows], lambda some: self._from_rows(rows[some])[own])
+            starts[:, own] = np.where(np.isnan(coefficients), starts[:, own], coefficients)
+
     def _from_rows(self, rows: np.ndarray) -> np.ndarray:
         columns = {name: column[rows] if column.ndim else column for name, column in self.columns.items()}
         with suppress(ArithmeticError, LookupError, ValueError):  # a user's start may need more rows
-            own = suggested_start(self.model, self.layout, columns)
-            return np.where(np.isnan(own), self._tied(own), own)
+            return suggested_start(self.model, self.layout, columns)
         return np.full(self.layout.size, np.nan)
 
-    def _tied(self, own: np.ndarray) -> np.ndarray:
-        """A group of equal values has no spread, and borrows that of all the rows."""
-        return np.where(self.layout.is_logarithmic, self.pooled, own)
-
     def _filled(self, start: np.ndarray, sample: np.ndarray) -> np.ndarray:
+        """What a group cannot give, such as the spread of ties, comes from all the rows or a guess."""
+        start = np.where(np.isnan(start), self.pooled, start)
         if not np.isnan(self.pooled).any():
-            return np.where(np.isnan(start), self.pooled, start)[None]
+            return start[None]
         return np.where(np.isnan(start), plain_starts(self.layout, sample), start)
 
 
