@@ -55,7 +55,8 @@ def _mixed(components: Sequence[Model]) -> Model:
         return mixed(values, [parts.log_density(each, support, values) for each in components])
 
     def tails(values: Values) -> Tails:
-        lower, upper = zip(*(parts.log_tails(c, values[response], values) for c in components), strict=True)
+        each_one = (distribution.log_tails(each, values[response], values) for each in components)
+        lower, upper = zip(*each_one, strict=True)
         return mixed(values, lower), mixed(values, upper)
 
     def mean(values: Values) -> jax.Array:

@@ -11,7 +11,7 @@ import numpy as np
 from mlejax.compose import distribution
 from mlejax.compose.building import call, with_response
 from mlejax.errors import ModelError
-from mlejax.families.tails import Tails, beyond_ends
+from mlejax.families.tails import Tails
 from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.frozen import FrozenMapping
 from mlejax.modelling.layout import Values
@@ -31,15 +31,6 @@ def log_density(part: Model, whole: Any, values: Values) -> jax.Array:
         raise ModelError(f"To be mixed, {part.name} must return one term for each row, and not their sum.")
     terms = terms if is_inside is True else jnp.where(is_inside, terms, -jnp.inf)
     return jax.lax.select_n(_is_negligible(terms).astype(jnp.int32), terms, jnp.full_like(terms, -jnp.inf))
-
-
-def log_tails(part: Model, x: Any, values: Values) -> Tails:
-    if not isinstance(support := part.support, Interval | Integers):
-        return distribution.log_tails(part, x, values)
-    is_below = x < support.lower if isinstance(support, Integers) else x <= support.lower
-    is_above = x >= support.upper
-    inside = distribution.log_tails(part, _masked(part, ~(is_below | is_above), x), values)
-    return beyond_ends(is_below, is_above, inside)
 
 
 def mean(part: Model, values: Values) -> jax.Array:

@@ -37,7 +37,7 @@ def zero_inflated(model: Model) -> Model:
 
     def tails(values: Values) -> Tails:
         x = values[response]
-        lower, upper = parts.log_tails(model, x, values)
+        lower, upper = distribution.log_tails(model, x, values)
         return mixed(values, x >= 0, lower), mixed(values, x < 0, upper)
 
     def quantile(probability: jax.Array, values: Values) -> jax.Array:

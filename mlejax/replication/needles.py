@@ -1,7 +1,7 @@
 """Spurious maxima of a mixture, at which one component is a needle on a few rows that happen to lie close.
 
-The closest pair in a sample of n gains about 2 log(n) in log-likelihood, which is often more than a true
-component does. So the highest of all the peaks is often of no interest.
+In a sample of n, some m rows lie close enough to gain g in log-likelihood with a probability of the order of
+n exp(-g (m - 1) / m). That is often more than a true component gains, so the highest peak is of no interest.
 """
 
 import math
@@ -25,7 +25,7 @@ from mlejax.tracing.program import Program, trace
 _FEW_ROWS = 20
 # Than the components that would otherwise take its rows: twice its number of rows, but within these limits.
 _TIMES_NARROWER = (8, 20)
-_BEYOND_CHANCE = 10  # in log-likelihood, on top of what the closest pair usually gains
+_RARITY = 5  # minus the log of the probability with which chance exceeds the discount
 _CERTAIN = 700.0  # log-odds
 
 
@@ -44,20 +44,19 @@ def needle_discount(model: Model, problem: Problem, whole: Data) -> Discount | N
     data = whole.without(whole.columns.keys() - latent.column_names.keys())
     density, by_row = trace_density(latent, data), latent.by_row.get(name)
 
-    def has_needle(params: dict[str, Any], columns: dict[str, Any], counts: jax.Array) -> jax.Array:
+    def at(params: dict[str, Any], columns: dict[str, Any], counts: jax.Array) -> jax.Array:
         columns = {argument: columns[argument] for argument in data.columns}
         logs = jnp.stack([density(params | {name: weights}, columns) for weights in alone], axis=-1)
         weights = by_row.value(params | columns) if by_row else params[name]
         stretch = _log_stretch(model.support, columns[str(latent.response)])
-        return _has_needle(logs + stretch[:, None], jnp.log(weights), counts)
+        return _chance_gain(logs + stretch[:, None], jnp.log(weights), counts)
 
     counts = data.weights.get(FREQUENCIES, np.ones(data.rows or 1))
-    program = trace(has_needle, problem.fixed, problem.columns(problem.packing.pack(whole.columns)), counts)
+    program = trace(at, problem.fixed, problem.columns(problem.packing.pack(whole.columns)), counts)
 
     def discount(fitter: Fitter, points: np.ndarray) -> np.ndarray:
         shared = (program, fitter.problem, fitter.responses, counts)
-        found = over_items(_at, (), fitter.plan, shared, fitter.rows, points)
-        return found * (2 * math.log(counts.sum()) + _BEYOND_CHANCE)
+        return over_items(_at, (), fitter.plan, shared, fitter.rows, points)
 
     return discount
 
@@ -91,8 +90,8 @@ def _log_stretch(support: Any, x: jax.Array) -> jax.Array:
     return sum((jnp.log(jnp.abs(x - end)) for end in ends if math.isfinite(end)), jnp.zeros(len(x)))
 
 
-def _has_needle(logs: jax.Array, log_weights: jax.Array, counts: jax.Array) -> jax.Array:
-    """`logs` has each component's log-density in each row. Its width is the exponential of its entropy."""
+def _chance_gain(logs: jax.Array, log_weights: jax.Array, counts: jax.Array) -> jax.Array:
+    """Of any needles. `logs` has each component's log-density by row, and its entropy is its log width."""
     joint = jnp.where(jnp.isfinite(logs), logs + log_weights, -jnp.inf)
     shares = counts[:, None] * jnp.nan_to_num(jax.nn.softmax(joint))
     sizes = shares.sum(axis=0)
@@ -101,4 +100,6 @@ def _has_needle(logs: jax.Array, log_weights: jax.Array, counts: jax.Array) -> j
     hosts = (shares[..., None] * jnp.nan_to_num(jax.nn.softmax(without))).sum(axis=0)
     log_ratios = (hosts * (entropies - entropies[:, None])).sum(axis=1) / sizes
     is_narrow = log_ratios > jnp.log(jnp.clip(2 * sizes, *_TIMES_NARROWER))
-    return ((sizes > 0.5) & (sizes < _FEW_ROWS) & is_narrow).any()
+    m = jnp.maximum(sizes, 2)
+    by_chance = (jnp.log(counts.sum()) + _RARITY) * m / (m - 1)
+    return jnp.where(is_narrow & (sizes > 0.5) & (sizes < _FEW_ROWS), by_chance, 0.0).sum()
