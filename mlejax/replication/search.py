@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite,
 _FIRST, _SECOND = 4, 24  # runs after each round
 _SECOND_IF_LARGE, _LARGE = 8, 2000  # numbers in the density's largest array
 _MOST_SCANS = 3
-_ADVISED = (range(8), range(8, 32), range(32, 96))  # the numbers of a model's own starts, by round
+_ADVISED, _ADVISED_IF_LARGE = (0, 32, 96), (0, 8, 32, 96)  # a model's own starts, after each round
 
 
 class Advice(NamedTuple):
@@ -73,14 +74,17 @@ def search(
 
 
 def _from_advice(contest: Contest, which: np.ndarray, advice: Advice) -> None:
-    """One round is enough if it agrees on a clear peak, and two if they reach their best summit twice."""
-    is_first = True
-    for numbers in _ADVISED:
+    """Rounds go on until one reaches its best summit twice. With many rows, a short one may settle it."""
+    for first, last in pairwise(_ADVISED_IF_LARGE if _is_large(contest.fitter) else _ADVISED):
         if which.any():
-            starts = advice.starts(contest.fitter[which], numbers)
+            starts = advice.starts(contest.fitter[which], range(first, last))
             agrees, has_rival = contest.enter(which, _for_all(starts, which))
             is_clear = ~has_rival & (contest.best.solution.outcome == Outcome.INTERIOR)
-            which, is_first = which & ~(agrees & (is_clear | (not is_first))), False
+            which = which & ~(agrees & (is_clear | (last >= _ADVISED[1])))
+
+
+def _is_large(fitter: Fitter) -> bool:
+    return max(math.prod(slot.shape) for slot in fitter.problem.density.graph.types) > _LARGE
 
 
 def _from_guesses(fitter: Fitter, samples: Any, given: np.ndarray, advice: Advice | None) -> Search:
@@ -96,8 +100,7 @@ def _from_guesses(fitter: Fitter, samples: Any, given: np.ndarray, advice: Advic
     is_plain = agrees & ~is_rugged & (contest.best.solution.outcome == Outcome.INTERIOR)
     is_plain &= not (advice and problem.covariates)  # its starts know nothing of slopes that a user wrote
 
-    is_large = max(math.prod(slot.shape) for slot in problem.density.graph.types) > _LARGE
-    second, first_merit = _SECOND_IF_LARGE if is_large else _SECOND, contest.best.merit
+    second, first_merit = _SECOND_IF_LARGE if _is_large(fitter) else _SECOND, contest.best.merit
     agrees_again, has_rival = contest.enter(~is_plain, guesses[:, _FIRST:second])
     if not is_plain.all():
         others = guessed_by_covariates(fitter[~is_plain], samples, given[~is_plain])[:, : 2 * second]
