@@ -58,6 +58,13 @@ def _ranked(fitter: Fitter, candidates: np.ndarray, given: np.ndarray) -> np.nda
     return np.take_along_axis(candidates, order[..., None], axis=1)
 
 
+def likeliest(fitter: Fitter, candidates: np.ndarray) -> np.ndarray:
+    """The best along the last axis but one, of points in the layout's coordinates."""
+    candidates = fitter.problem.into_basis(candidates)
+    best = _logliks(fitter, candidates).argmax(axis=-1)
+    return np.take_along_axis(candidates, best[..., None, None], axis=-2)[..., 0, :]
+
+
 def jolted(fitter: Fitter, given: np.ndarray) -> np.ndarray:
     """Each run's start, with every parameter changed by from 1% to a factor of 3."""
     jolts, given = _JOLTS[:, None] * irregular(len(_JOLTS), given.shape[1]), given[:, None]

@@ -1,13 +1,15 @@
 """Fitting from several starts, and keeping the highest summit."""
 
 import math
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlejax.likelihood.switches import has_thresholds
 from mlejax.replication.candidates import guessed, guessed_by_covariates, is_shallow, jolted, scanned
-from mlejax.replication.contest import Contest, Entry
+from mlejax.replication.contest import Contest, Discount, Entry
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.maximise import maximise
 from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite, select
@@ -15,6 +17,14 @@ from mlejax.solving.solution import Outcome, Solution, amend, either, overwrite,
 _FIRST, _SECOND = 4, 24  # runs after each round
 _SECOND_IF_LARGE, _LARGE = 8, 2000  # numbers in the density's largest array
 _MOST_SCANS = 3
+_ADVISED, _ADVISED_IF_LARGE = (0, 32, 96), (0, 8, 32, 96)  # a model's own starts, after each round
+
+
+class Advice(NamedTuple):
+    """What a model with many maxima can tell a search."""
+
+    starts: Callable[[Fitter, range], np.ndarray]  # those of these numbers for each run, tried before guesses
+    discount: Discount | None
 
 
 class Search(NamedTuple):
@@ -23,14 +33,16 @@ class Search(NamedTuple):
     attempts: list[Solution]  # every one that was made, for whichever run
 
 
-def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: int = 0) -> Search:
+def search(
+    fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: int = 0, advice: Advice | None = None
+) -> Search:
     """Each run's best summit. `given` holds starts in the layout's coordinates, with NaN for none.
 
     Starts are guessed from `samples`, which has a row for each of the fitter's responses.
     """
     if np.isnan(given).any():
         with np.errstate(invalid="ignore"):  # where no start is usable, heights are infinite
-            return _from_guesses(fitter, samples, given)
+            return _from_guesses(fitter, samples, given, advice)
 
     starts = fitter.problem.into_basis(given)
     own = maximise(fitter, starts, trusted_iterations)
@@ -45,6 +57,9 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
         heights = runs.optimise(glances, maxiter=50, tol=1e-3, certify=False).loglik
         is_beaten = heights.reshape(-1, _FIRST).max(axis=1) > held.solution.loglik + 1e-3
         is_open = is_beaten | (held.solution.outcome != Outcome.RUNAWAY)
+        if advice:
+            contest.discount = advice.discount
+            _from_advice(contest, is_open, advice)
         has_rival = contest.enter(is_open, others[:, :_FIRST])[1]
         contest.enter(has_rival | ~contest.best.solution.is_summit, others[:, _FIRST:_SECOND])
         attempts.extend(contest.attempts)
@@ -58,17 +73,34 @@ def search(fitter: Fitter, samples: Any, given: np.ndarray, trusted_iterations: 
     return Search(*amend((own, starts), is_astray, rescue), attempts)
 
 
-def _from_guesses(fitter: Fitter, samples: Any, given: np.ndarray) -> Search:
+def _from_advice(contest: Contest, which: np.ndarray, advice: Advice) -> None:
+    """Rounds go on until one reaches its best summit twice. With many rows, a short one may settle it."""
+    for first, last in pairwise(_ADVISED_IF_LARGE if _is_large(contest.fitter) else _ADVISED):
+        if which.any():
+            starts = advice.starts(contest.fitter[which], range(first, last))
+            agrees, has_rival = contest.enter(which, _for_all(starts, which))
+            is_clear = ~has_rival & (contest.best.solution.outcome == Outcome.INTERIOR)
+            which = which & ~(agrees & (is_clear | (last >= _ADVISED[1])))
+
+
+def _is_large(fitter: Fitter) -> bool:
+    return max(math.prod(slot.shape) for slot in fitter.problem.density.graph.types) > _LARGE
+
+
+def _from_guesses(fitter: Fitter, samples: Any, given: np.ndarray, advice: Advice | None) -> Search:
     """One round is enough if it agrees on a clear peak, and two if they reach their best summit twice."""
     problem, contest, guesses = fitter.problem, Contest(fitter), guessed(fitter, samples, given)
-    is_free = np.isnan(given).any(axis=0)
-    agrees, is_rugged = contest.enter(np.ones(len(guesses), bool), guesses[:, :_FIRST])
+    is_free, everyone = np.isnan(given).any(axis=0), np.ones(len(guesses), bool)
+    if advice:
+        contest.discount = advice.discount
+        _from_advice(contest, everyone, advice)
+    agrees, is_rugged = contest.enter(everyone, guesses[:, :_FIRST])
     is_jagged = has_thresholds(problem.density, problem.layout)
     is_rugged |= is_jagged | is_shallow(fitter, contest.best.solution)
     is_plain = agrees & ~is_rugged & (contest.best.solution.outcome == Outcome.INTERIOR)
+    is_plain &= not (advice and problem.covariates)  # its starts know nothing of slopes that a user wrote
 
-    is_large = max(math.prod(slot.shape) for slot in problem.density.graph.types) > _LARGE
-    second, first_merit = _SECOND_IF_LARGE if is_large else _SECOND, contest.best.merit
+    second, first_merit = _SECOND_IF_LARGE if _is_large(fitter) else _SECOND, contest.best.merit
     agrees_again, has_rival = contest.enter(~is_plain, guesses[:, _FIRST:second])
     if not is_plain.all():
         others = guessed_by_covariates(fitter[~is_plain], samples, given[~is_plain])[:, : 2 * second]
