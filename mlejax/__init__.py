@@ -12,15 +12,17 @@ if not jax.config.read("jax_enable_x64"):
 from mlejax import families, special, variates
 from mlejax.compose.binned import binned
 from mlejax.compose.censored import censored
+from mlejax.compose.joint import joint
 from mlejax.compose.mixture import mixture
 from mlejax.compose.normalised import normalised
 from mlejax.compose.regression import regression
 from mlejax.compose.truncated import truncated
 from mlejax.compose.zero_inflated import zero_inflated
 from mlejax.errors import DataError, FitWarning, ModelError
-from mlejax.fitting.comparison import compare
+from mlejax.fitting.comparison import Comparison, compare
 from mlejax.fitting.derived import Derived
 from mlejax.fitting.fit import fit
+from mlejax.fitting.group_fits import GroupFits, GroupIntervals
 from mlejax.fitting.groups import fit_groups
 from mlejax.fitting.hypotheses import lr_test
 from mlejax.fitting.intervals import Intervals
@@ -28,23 +30,31 @@ from mlejax.fitting.maxima import Maxima
 from mlejax.fitting.predictions import Prediction
 from mlejax.fitting.profiles import Profile, Region
 from mlejax.fitting.result import Fit
+from mlejax.fitting.significance import HypothesisTest
 from mlejax.likelihood.likelihood import Likelihood
 from mlejax.modelling.domains import covariance, integers, interval, ordered, positive, real, simplex, unit
 from mlejax.modelling.model import Model
-from mlejax.simulation.schemes import censoring
+from mlejax.simulation.schemes import CensoringScheme, censoring
 from mlejax.solving.solution import Status
 from mlejax.studies.coverage import coverage
+from mlejax.studies.goodness import GoodnessOfFit
 from mlejax.studies.simulate import simulate
 from mlejax.studies.study import CoverageStudy
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
+    "CensoringScheme",
+    "Comparison",
     "CoverageStudy",
     "DataError",
     "Derived",
     "Fit",
     "FitWarning",
+    "GoodnessOfFit",
+    "GroupFits",
+    "GroupIntervals",
+    "HypothesisTest",
     "Intervals",
     "Likelihood",
     "Maxima",
@@ -65,6 +75,7 @@ __all__ = [
     "fit_groups",
     "integers",
     "interval",
+    "joint",
     "lr_test",
     "mixture",
     "normalised",

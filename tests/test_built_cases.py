@@ -46,6 +46,27 @@ CASES = {
     ),
     "gev_portpirie": Case(families.gev.columns(x="level")),
     "gpd_alae": Case(families.gpd.columns(x="excess")),
+    "faithful_mixture": Case(
+        ml.mixture(families.normal.columns(x="waiting"), families.normal),
+        lambda mean_1, sd_1, mean_2, sd_2, weights: {
+            "w": weights[0],
+            "mu1": mean_1,
+            "sigma1": sd_1,
+            "mu2": mean_2,
+            "sigma2": sd_2,
+        },
+    ),
+    "weibull_lung": Case(
+        ml.regression(ml.censored(families.weibull, event="event"), "time ~ age + sex + ecog"),
+        lambda scale, shape: {"beta": scale, "sigma": 1 / shape},
+    ),
+    "interval_salinity": Case(ml.censored(families.lognormal.columns(x="left"), upper="right")),
+    "zinb_biochemists": Case(
+        ml.regression(
+            ml.zero_inflated(families.negative_binomial), f"art ~ {ARTICLES}", formulas={"zero": ARTICLES}
+        ),
+        lambda mean, size, zero: {"beta": mean, "gamma": zero, "theta": size},
+    ),
     "logistic_birthwt": Case(ml.regression(families.bernoulli, BIRTHS), lambda p: {"beta": p}),
     "probit_birthwt": Case(ml.regression(families.bernoulli, BIRTHS, links="probit"), lambda p: {"beta": p}),
     "poisson_offset_epil": Case(

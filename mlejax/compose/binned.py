@@ -10,14 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlejax.compose.building import call, made_from, with_response
+from mlejax.compose.building import call, made_from, require_single, with_response
 from mlejax.compose.distribution import log_between
 from mlejax.compose.ends import UPPER, Columns, End, UpperEnd, column_name, ordered_support, values_within
 from mlejax.compose.integrals import Density, require_support
 from mlejax.errors import DataError, ModelError
 from mlejax.modelling.domains import Integers
 from mlejax.modelling.layout import Values
-from mlejax.modelling.model import ColumnRule, Model, Observation, require_model
+from mlejax.modelling.model import ColumnRule, Model, Observation
 from mlejax.modelling.tables import Table
 from mlejax.special.logs import times_log
 
@@ -36,7 +36,7 @@ def binned(model: Model, *, upper: str, counts: str) -> Model:
         upper: The column of upper edges. A missing or infinite edge is open.
         counts: The column of counts.
     """
-    require_model(model)
+    require_single(model)
     if model.observation:
         raise ModelError(f"{model.name} is already censored or binned, and cannot be binned as well.")
     return _binned(model).columns(

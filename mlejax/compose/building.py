@@ -61,6 +61,17 @@ def made_from(
     columns = fields["column_names"]
     if clash := next((argument for argument in columns if argument in params), None):
         raise ModelError(f"{clash!r} would be both a parameter and a data argument of {name}. Rename one.")
+    response = columns.get(parts[0].response)
+    ends = [
+        columns[name]
+        for name, coding in fields["codings"].items()
+        if coding.is_an_end and columns[name] != response
+    ]
+    if ends and response in fields["computed"]:
+        raise ModelError(
+            f"The response is {response}, but {ends[0]!r} would not be transformed with it. Make a column of "
+            "each, or use a model of the response as it is, such as the lognormal."
+        )
     needed = {argument for part in parts for argument in part.signature.required}
     optional = {argument for part in parts for argument in part.signature.optional} - needed
     signature = Signature((*columns, *params), frozenset(optional), False)
@@ -85,6 +96,12 @@ def made_from(
 
 def _by_keyword(function: Callable[..., Any], reached: list[Any], /, *leading: Any, **values: Any) -> Any:
     return function(*leading, values)
+
+
+def require_single(model: Model) -> None:
+    require_model(model)
+    if model.parts:
+        raise ModelError("A joint model has several data sets. Build each part's model first, and join last.")
 
 
 def latent_of(model: Model) -> Model:
@@ -117,7 +134,7 @@ def beneath_observation(
 
     @wraps(make)
     def made(model: Model, *arguments: P.args, **options: P.kwargs) -> Model:
-        require_model(model)
+        require_single(model)
         return observed_like(model, make(latent_of(model), *arguments, **options))
 
     return made

@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlejax.compose.building import call, made_from, with_response
+from mlejax.compose.building import call, made_from, require_single, with_response
 from mlejax.compose.distribution import log_between
 from mlejax.compose.ends import UPPER, End, UpperEnd, column_name, ordered_support, values_within
 from mlejax.compose.integrals import Density, require_support
 from mlejax.compose.masking import stand_in
 from mlejax.errors import DataError, ModelError
 from mlejax.modelling.layout import Values
-from mlejax.modelling.model import Model, Observation, require_model
+from mlejax.modelling.model import Model, Observation
 from mlejax.modelling.readers import Coding
 from mlejax.modelling.tables import Column, Table
 
@@ -37,7 +37,7 @@ def censored(
         upper: The column of upper ends, with the lower ends in the response. A missing or infinite end is
             open, and equal ends are an exact value.
     """
-    require_model(model)
+    require_single(model)
     if model.observation:
         raise ModelError(
             f"{model.name} is already censored or binned. For several kinds of censoring in one data set, "

@@ -25,7 +25,7 @@ class End(Coding):
     """A missing end is an open one."""
 
     open_end: float
-    allows_missing = True
+    allows_missing = is_an_end = True
 
     def read(self, table: Table, column: Column, name: str) -> tuple[Self, np.ndarray]:
         numbers = table.numbers(column, name)

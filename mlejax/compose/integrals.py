@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlejax.compose.building import call, scalar_support, with_response
-from mlejax.compose.normalised import _rows_are_alike, _rows_are_independent
+from mlejax.compose.kernels import has_independent_rows, rows_are_alike
 from mlejax.errors import ModelError
 from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.layout import Values
@@ -56,7 +56,7 @@ class Density:
         if self.model.independent:
             return
         is_discrete = isinstance(self.model.support, Integers)
-        if not _rows_are_independent(Integrand.of(self, self.rows, -math.inf, math.inf, is_discrete)):
+        if not has_independent_rows(Integrand.of(self, self.rows, -math.inf, math.inf, is_discrete)):
             raise ModelError(
                 f"{who} needs independent rows, but a term of logpdf depends on the response in other rows. "
                 "Give lagged or averaged responses as columns of their own."
@@ -114,7 +114,7 @@ class Density:
         """One for each row, or a scalar if they share it."""
         is_discrete = self._range[2]
         single: Callable[[jax.Array], jax.Array] = Density(self.model, self.values, 1)
-        if _rows_are_alike(single, Integrand.of(self, self.rows, first, last, is_discrete).graph, self.rows):
+        if rows_are_alike(single, Integrand.of(self, self.rows, first, last, is_discrete).graph, self.rows):
             return log_integral(single, first, last, is_discrete, is_part=True)[0]
         return log_integral(self, first, last, is_discrete, is_part=True)
 

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlejax.compose import distribution, parts
-from mlejax.compose.building import latent_of, made_from, observed_like
+from mlejax.compose.building import latent_of, made_from, observed_like, require_single
 from mlejax.compose.renaming import renamed
 from mlejax.errors import ModelError, listing
 from mlejax.families.tails import Tails
 from mlejax.modelling.domains import Integers, Interval, Unsized, simplex
 from mlejax.modelling.frozen import FrozenMapping
 from mlejax.modelling.layout import Values
-from mlejax.modelling.model import Mixing, Model, altered, require_model
+from mlejax.modelling.model import Mixing, Model, altered
 from mlejax.special.logs import log_add_exp, log_flat_at_zero
 from mlejax.variates.rejection import Dims, open_uniform
 
@@ -28,7 +28,7 @@ def mixture(*components: Model) -> Model:
     The components' parameters are numbered, as `mean_1`, `sd_1`, `mean_2` and `sd_2`, and `weights` is last.
     """
     for component in components:
-        require_model(component)
+        require_single(component)
         if component.response is None:
             raise ModelError(f"ml.mixture needs a response, but {component.name} has no data argument.")
         if component.independent is False:

@@ -1,6 +1,6 @@
 """A model as one part of a mixture, where it meets responses that are outside its own support."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +10,14 @@ import numpy as np
 
 from mlejax.compose import distribution
 from mlejax.compose.building import call, with_response
+from mlejax.compose.masking import seamless_where
+from mlejax.compose.truncated import Limit
 from mlejax.errors import ModelError
 from mlejax.families.tails import Tails
 from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.frozen import FrozenMapping
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model, altered
-from mlejax.special.logs import without_slope
 
 _NEGLIGIBLE = -1e100  # a log-density; below it, the square of its slope may overflow
 
@@ -30,7 +31,7 @@ def log_density(part: Model, whole: Any, values: Values) -> jax.Array:
     if not terms.ndim and jnp.ndim(x):
         raise ModelError(f"To be mixed, {part.name} must return one term for each row, and not their sum.")
     terms = terms if is_inside is True else jnp.where(is_inside, terms, -jnp.inf)
-    return jax.lax.select_n(_is_negligible(terms).astype(jnp.int32), terms, jnp.full_like(terms, -jnp.inf))
+    return seamless_where(jnp.less, terms, _NEGLIGIBLE)(-jnp.inf, terms)
 
 
 def mean(part: Model, values: Values) -> jax.Array:
@@ -61,14 +62,22 @@ def can_draw(part: Model) -> bool:
 def with_shared_rules(whole: Model, parts: Sequence[Model]) -> Model:
     """What only some parts ask of the response does not bind the whole."""
     assert whole.response
-    if len({part.column_rules.get(whole.response) for part in parts}) == 1:
-        return whole
-    return without_response_rule(whole)
+    is_shared = len({part.column_rules.get(whole.response) for part in parts}) == 1
+    return loosened(
+        whole, is_shared, {name for name in whole.codings if all(name in part.codings for part in parts)}
+    )
 
 
-def without_response_rule(model: Model) -> Model:
-    rules = {name: rule for name, rule in model.column_rules.items() if name != model.response}
-    return altered(model, column_rules=FrozenMapping(rules))
+def loosened(model: Model, keeps_rule: bool = False, kept_limits: Collection[str] = ()) -> Model:
+    """Without its rule for the response, and with truncation limits that refuse no row."""
+    rules = {name: rule for name, rule in model.column_rules.items() if keeps_rule or name != model.response}
+    codings = {
+        name: replace(coding, binds=False)
+        if isinstance(coding, Limit) and name not in kept_limits
+        else coding
+        for name, coding in model.codings.items()
+    }
+    return altered(model, column_rules=FrozenMapping(rules), codings=FrozenMapping(codings))
 
 
 def hull(supports: Sequence[Any]) -> Any:
@@ -92,9 +101,3 @@ def _masked(part: Model, is_inside: Any, x: Any) -> jax.Array:
     if isinstance(support, Integers):
         return jnp.where(is_inside, x, int(np.clip(1, support.lower, support.upper)))
     return jnp.where(is_inside, x, support.constrain(jnp.zeros(1)))
-
-
-@without_slope
-def _is_negligible(terms: jax.Array) -> jax.Array:
-    """As a number, since a choice by a boolean would be taken for a wall in the likelihood."""
-    return jnp.where(terms < _NEGLIGIBLE, 1.0, 0.0)

@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mlejax.compose.building import beneath_observation, call, made_from
+from mlejax.compose.building import beneath_observation, call, made_from, require_single
 from mlejax.compose.normalised import kernel_of, normalised
 from mlejax.compose.predictors import Predictor
 from mlejax.errors import ModelError, listing, suggestion
 from mlejax.modelling.layout import Values
-from mlejax.modelling.model import Model, altered, require_model
+from mlejax.modelling.model import Model, altered
 
 
 def regression(
@@ -33,7 +33,7 @@ def regression(
         links: By parameter, or one for the first: "identity", "log", "logit", "probit", "cloglog", "inverse",
             "sqrt", or the inverse link as a JAX function. The default suits the parameter's domain.
     """
-    require_model(model)
+    require_single(model)
     caller: Any = inspect.currentframe().f_back  # type: ignore[union-attr]
     return _regression(model, formula, formulas or {}, links, {**caller.f_globals, **caller.f_locals})
 

@@ -33,7 +33,7 @@ def renamed(model: Model, names: Mapping[str, str]) -> Model:
         return getattr(model, role) and (lambda *given: call(model, role, *given[:-1], own(given[-1])))
 
     def by_row(parameter: ByRow) -> ByRow:
-        return ByRow(sized(parameter.domain), lambda values: parameter.value(own(values)))
+        return ByRow(sized(parameter.domain), lambda values: parameter.linear(own(values)), parameter.inverse)
 
     def entry(key: str) -> str:
         """Such as "mu[0]" or "mean:age"."""
@@ -50,7 +50,7 @@ def renamed(model: Model, names: Mapping[str, str]) -> Model:
         support=sized(model.support),
         column_names=keyed(model.column_names),
         column_rules=keyed(model.column_rules),
-        codings=keyed(model.codings),
+        codings=keyed({name: coding.renamed(names) for name, coding in model.codings.items()}),
         by_row=keyed({name: by_row(each) for name, each in model.by_row.items() if name in names}),
         mixings=tuple(
             Mixing(entry(mixing.weights), tuple(tuple(map(entry, each)) for each in mixing.components))

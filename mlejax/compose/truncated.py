@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -75,13 +75,17 @@ def truncated(model: Model, lower: Any = None, upper: Any = None) -> Model:
 class Limit(End):
     argument: str
     response: str
+    binds: bool = True  # as it does not, if another part of a mixture can give a value beyond it
 
     def read(self, table: Table, column: Column, name: str) -> tuple[Self, np.ndarray]:
         _, numbers = super().read(table, column, name)
         return self, np.where(np.isinf(numbers), self.open_end, numbers)
 
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, argument=names[self.argument], response=names[self.response])
+
     def check(self, columns: Columns, names: Mapping[str, str], table: Table) -> None:
-        if self.response not in columns:
+        if self.response not in columns or not self.binds:
             return
         x, limit = np.broadcast_arrays(columns[self.response], columns[self.argument])
         is_lower = self.open_end < 0

@@ -72,7 +72,7 @@ def zero_inflated(model: Model) -> Model:
     }
     params = {**model.params, "zero": unit()}
     whole = made_from([model], f"zero-inflated {model.name}", params, functions, support=support)
-    return parts.without_response_rule(whole)
+    return parts.loosened(whole)
 
 
 def _counts(model: Model) -> Integers:

@@ -16,6 +16,7 @@ from mlejax.fitting.diagnosis import diagnose, explain_infeasible
 from mlejax.fitting.request import Request
 from mlejax.fitting.result import Fit
 from mlejax.fitting.terms import require_independent_rows
+from mlejax.fitting.total_check import refuse_a_bad_total
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.sandwich import Sandwich
@@ -28,13 +29,13 @@ from mlejax.modelling.model import Model
 from mlejax.modelling.weights import bind_weighted, typical
 from mlejax.replication.advised import advised_search
 from mlejax.replication.batches import Plan
-from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.labels import relabelled
 from mlejax.replication.search import Search
-from mlejax.solving.maximise import maximise
+from mlejax.replication.signs import with_signs
 from mlejax.solving.solution import Outcome, Solution, amend, join, select
 from mlejax.solving.solve import choose_solver
+from mlejax.solving.starts import candidate_starts
 
 _ONE_AT_A_TIME = Plan(lanes=1, blocks=4)
 
@@ -91,14 +92,19 @@ def fit_request(request: Request) -> Fit:
     fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver, np.zeros(1, int))
 
     sample = _sample(model, unweighted, bound)
+    if model.support and not model.trusts_sampler:  # first, since a search on a density can take long
+        refuse_a_density(
+            model, bound, replace(fitter, problem=unweighted), candidate_starts(problem.layout, sample)[0, 0]
+        )
     fitter, found, (given,) = advised_search(fitter, sample, model, [bound], start, with_remedies=True)
     solution, (first,), attempts = _labelled(model, fitter, found, given)
     # The checks of the density read its terms as it gave them.
     plain = replace(fitter, problem=replace(unweighted, basis=fitter.problem.basis))
+    refuse_a_bad_total(model, plain, solution, first)
     if solution.outcome[0] == Outcome.BAD_START:
         bad_constant = explain_bad_constant(model, bound, plain, first)
         raise bad_constant or explain_bad_start(model, bound, fitter, sample, given, first)
-    inference = Inference(fitter, _keep_signs(fitter, solution, given), Quantities((), problem.layout))
+    inference = Inference(fitter, with_signs(fitter, solution, given[None]), Quantities((), problem.layout))
     if solution.outcome[0] == Outcome.INFEASIBLE:
         raise explain_infeasible(inference)
     refuse_a_density(model, bound, plain, first)
@@ -158,17 +164,3 @@ def _labelled(model: Model, fitter: Fitter, found: Search, given: np.ndarray) ->
         return relabelled(model, fitter[0 * some], select(attempts, some), target)[0]
 
     return Search(best, start, [amend(attempts, attempts.outcome <= Outcome.WALL, like_best)])
-
-
-def _keep_signs(fitter: Fitter, solution: Solution, given: np.ndarray) -> Solution:
-    """A sigma that was left real can jump to an equal maximum at -sigma. The start's sign was meant."""
-    problem = fitter.problem
-    is_flipped = ~problem.layout.is_logarithmic & (problem.out_of_basis(solution.free)[0] * given < 0)
-    for j in np.flatnonzero(is_flipped & solution.is_regular[0])[:16]:
-        signs = np.where(np.arange(len(given)) == j, -1, 1)
-        mirrored = problem.into_basis(signs * problem.out_of_basis(solution.free))
-        if abs(fitter.logliks(mirrored) - solution.loglik)[0] < SAME_MAXIMUM:
-            found = maximise(fitter, mirrored)
-            is_equal = found.is_regular[0] and abs(found.loglik - solution.loglik)[0] < SAME_MAXIMUM
-            solution = found if is_equal else solution
-    return solution

@@ -23,10 +23,10 @@ from mlejax.inference.profile_search import Ending
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.sandwich import Sandwich
 from mlejax.inference.wald import critical_value, wald_limits
-from mlejax.modelling.data import FREQUENCIES
 from mlejax.modelling.frozen import FrozenMapping, frozen
 from mlejax.modelling.layout import named_values
 from mlejax.modelling.model import Model
+from mlejax.modelling.weights import observations
 from mlejax.replication.batches import in_parallel
 from mlejax.replication.stacks import Groups
 from mlejax.solving.solution import Outcome, Status, select
@@ -132,11 +132,8 @@ class GroupFits(Printable):
     @cached_property
     def nobs(self) -> np.ndarray:
         """Each group's rows, or the sum of their frequencies."""
-        data, observation = self._groups.data, self.model.observation
-        columns, counts = {**data.columns, **data.weights}, np.ones(len(self._groups.order))
-        for name in columns.keys() & {observation and observation.counts, FREQUENCIES}:
-            counts = counts * columns[name]
-        return frozen(self._groups.totals(counts).astype(int))
+        counts = observations(self.model, self._groups.data)
+        return frozen(self._groups.sizes if counts is None else self._groups.totals(counts).astype(int))
 
     @property
     def groups(self) -> "pd.DataFrame":

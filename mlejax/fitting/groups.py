@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mlejax.compose.building import require_single
 from mlejax.compose.normalised import kernel_of
 from mlejax.errors import DataError, FitWarning, ModelError
 from mlejax.fitting.constant_check import check_constant
@@ -21,9 +22,9 @@ from mlejax.inference.quantities import Quantities
 from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.density import param_types, trace_density
 from mlejax.likelihood.problem import Problem
-from mlejax.modelling.data import SAMPLING_WEIGHTS, Data, columns_read, table_for
+from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data, columns_read, table_for
 from mlejax.modelling.layout import Layout, Values, read_values
-from mlejax.modelling.model import Model, require_model
+from mlejax.modelling.model import Model
 from mlejax.modelling.weights import bind_weighted
 from mlejax.replication.apart import search_apart
 from mlejax.replication.batches import in_parallel
@@ -69,12 +70,12 @@ def fit_groups(
         sampling_weights: As in `ml.fit`. They are scaled to a mean of 1 within each group.
         missing: "drop" leaves out the rows that have no label, or no value in a column that is read.
     """
-    require_model(model)
+    require_single(model)
     model, bound, grouping, dropped = _bind(model, data, by, frequencies, sampling_weights, missing)
     numbers = grouping.numbers if bound.table.kept is None else grouping.numbers[bound.table.kept]
     groups = Groups.of(bound, numbers, len(grouping.labels))
     request = Request(model, groups.data, start, fixed, constraints, penalty, solver, dropped)
-    parts, unfitted = _fit(request, groups)
+    parts, unfitted = (_fit_in_turn if model.mixings else _fit)(request, groups)
     if not parts:  # so the fault is likely to be the model's, and a single fit explains it
         largest = int(groups.sizes.argmax())
         fit_request(request._replace(data=groups[largest]))
@@ -132,7 +133,6 @@ def _fit(request: Request, groups: Groups) -> tuple[list[Part], dict[int, str]]:
                 yield Stack.of(groups, numbers[first : first + most], problem, solver)
 
     def search(stack: Stack) -> list[Part]:
-        """The one place where groups are fitted."""
         found = search_apart(stack.fitter, stack.samples, starts[stack.numbers], users_start, stack.is_thin)
         return [
             Part(stack.numbers[fitter.rows], Inference(fitter, solution, Quantities((), layout)))
@@ -147,6 +147,28 @@ def _fit(request: Request, groups: Groups) -> tuple[list[Part], dict[int, str]]:
         unfitted |= {int(number): fault for number, fault in zip(part.numbers, faults, strict=True) if fault}
         if not all(faults):
             parts.append(part[np.flatnonzero([not fault for fault in faults])])
+    return parts, unfitted
+
+
+def _fit_in_turn(request: Request, groups: Groups) -> tuple[list[Part], dict[int, str]]:
+    """A mixture's starts come from its own rows. Padding still lets the groups share their compilations."""
+    numbers = np.flatnonzero(groups.sizes)
+    unfitted = dict.fromkeys(np.flatnonzero(groups.sizes == 0).tolist(), _NO_ROWS)
+    sizes = groups.sizes[numbers]
+    parts = []
+    for number, size in zip(
+        numbers.tolist(), padded_sizes(sizes) if request.model.independent else sizes, strict=True
+    ):
+        data = groups.data.take(groups.rows(np.array([number]), size)[0])
+        counts = data.weights.get(FREQUENCIES, 1.0) * (np.arange(size) < groups.sizes[number])
+        try:
+            fit = fit_request(
+                request._replace(data=replace(data, weights={**data.weights, FREQUENCIES: counts}))
+            )
+        except (DataError, ModelError) as error:
+            unfitted[number] = str(error)
+        else:
+            parts.append(Part(np.array([number]), fit._plain))
     return parts, unfitted
 
 

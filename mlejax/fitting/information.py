@@ -33,6 +33,8 @@ def information(kind: str, model: Model, data: Data, problem: Problem, params: V
 
 
 def _expected(model: Model, data: Data, problem: Problem, params: Values) -> np.ndarray:
+    if model.parts:
+        raise ModelError("A joint fit has only the observed information.")
     if SAMPLING_WEIGHTS in data.weights or model.observation:
         reason = "how the data were censored" if model.observation else "how the rows were sampled"
         raise ModelError(f"The expected information depends on {reason}. Use the observed information.")

@@ -1,7 +1,7 @@
 """What a fit says of rows: a parameter, the mean, a quantile or a chance, with intervals."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from mlejax.compose import distribution
 from mlejax.compose.building import latent_of
 from mlejax.display.report import Printable, Report, figures, frame, percent
-from mlejax.errors import ModelError, listing, suggestion
+from mlejax.errors import DataError, ModelError, listing, suggestion
 from mlejax.fitting.intervals import IntervalTable
 from mlejax.inference.intervals import Inference
 from mlejax.inference.links import link, link_slope, unlink
@@ -97,6 +97,8 @@ class Question:
         """`asked` holds the one of `parameter`, `quantile` and `survival` that was given, if any."""
         if len(asked) > 1:
             raise ValueError(f"Ask for one kind of prediction at a time, not {listing(asked)}.")
+        if model.parts:
+            return cls._of_part(model, data, asked, params)
         model = needed = latent_of(model)
         if "parameter" in asked and model.by_row:  # which needs no number of trials, say
             formulas = {key: name for key, name in model.column_names.items() if name in model.computed}
@@ -109,6 +111,21 @@ class Question:
         rows = np.arange(max((len(x) for x in columns.values() if x.ndim), default=1))
         rows = rows if design.table.kept is None else design.table.kept[rows]
         return cls(model, _target(model, len(rows), asked, params | columns), columns, rows)
+
+    @classmethod
+    def _of_part(cls, model: Model, data: Any, asked: dict[str, Any], params: Values) -> "Question":
+        parts = model.parts
+        assert parts
+        if not (isinstance(data, Mapping) and len(data) == 1 and set(data) <= set(parts.models)):
+            example = f"{{{next(iter(parts.models))!r}: rows}}"
+            raise DataError(f"A joint fit predicts for one part at a time: fit.predict({example}).")
+        ((name, rows),) = data.items()
+        own = cls.of(parts.models[name], rows, asked, parts.own(name, params))
+
+        def function(values: Values) -> Any:
+            return own.target.function(parts.own(name, values) | own.columns)
+
+        return cls(model, own.target._replace(function=function), {}, own.rows)
 
     def answer(
         self, inference: Inference, others: Solution, level: float, method: str, messages: tuple[str, ...]

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from mlejax.display.report import Printable, Report
-from mlejax.errors import ModelError, listing
+from mlejax.errors import ModelError
 from mlejax.fitting.derived import Derived, name_of
 from mlejax.fitting.diagnosis import describe_derivatives
 from mlejax.fitting.estimates import EstimateTable
@@ -19,25 +19,33 @@ from mlejax.fitting.intervals import Intervals, IntervalTable
 from mlejax.fitting.maxima import Maxima, describe, other_maxima
 from mlejax.fitting.predictions import Prediction, Question
 from mlejax.fitting.profiles import Profile, Quantity, Region, locate
+from mlejax.fitting.redrawing import (
+    quantile_residuals,
+    require_same_model,
+    study_options,
+    test_goodness,
+    with_design,
+)
 from mlejax.fitting.request import Request
+from mlejax.fitting.significance import HypothesisTest
+from mlejax.fitting.summary import summary
 from mlejax.fitting.trace import Trace
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.sandwich import Sandwich
 from mlejax.inference.wald import covariance
-from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.likelihood import evaluate
 from mlejax.likelihood.problem import Problem
-from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data
+from mlejax.modelling.data import SAMPLING_WEIGHTS, Data
 from mlejax.modelling.frozen import frozen
-from mlejax.modelling.layout import ByName, Values, named_values
+from mlejax.modelling.layout import ByName, Values
 from mlejax.modelling.model import Model
-from mlejax.modelling.weights import one_row_each, origins
+from mlejax.modelling.weights import observations
 from mlejax.solving.solution import Outcome, Solution, Status, join, select
 from mlejax.studies.coverage import coverage
+from mlejax.studies.goodness import GoodnessOfFit
 from mlejax.studies.simulate import simulate
 from mlejax.studies.study import CoverageStudy
-from mlejax.tracing.program import Program
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -126,13 +134,9 @@ class Fit(Printable):
     @property
     def nobs(self) -> int | None:
         """The rows, or the sum of their frequencies. None for a scalar function with no data argument."""
-        observation, columns = self.model.observation, {**self._data.columns, **self._data.weights}
-        counts = [
-            columns[name] for name in (observation and observation.counts, FREQUENCIES) if name in columns
-        ]
-        if counts:
-            return int(np.prod(counts, axis=0).sum())
-        return next(iter(self._problem.density.result_types.shape), self._data.rows)
+        terms = next(iter(self._problem.density.result_types.shape), self._data.rows)
+        counts = observations(self.model, self._data)
+        return terms if counts is None else int(counts.sum())
 
     @property
     def aic(self) -> float:
@@ -204,42 +208,47 @@ class Fit(Printable):
             level: The intervals' coverage.
             method: "wald", on a scale that keeps the limits possible, or the slower "profile".
         """
-        self._require_same_model()
+        require_same_model(self)
         options = {"parameter": parameter, "quantile": quantile, "survival": survival}
         asked = {option: value for option, value in options.items() if value is not None}
         question = Question.of(self.model, self._data if data is None else data, asked, self._param_arrays)
         return question.answer(self._inference, self._others, level, method, self.messages)
 
-    def test(self, hypothesis: Any, method: str | None = None) -> Any:
-        from mlejax.fitting.hypotheses import test_hypothesis
+    def test(self, hypothesis: Any, method: str | None = None) -> HypothesisTest:
+        """Tests values by name, a function of equalities, or coefficients or a formula's term against 0.
+
+        `method` is "lr", "wald" or "score". The default is "lr", or "wald" for a robust fit.
+        """
+        from mlejax.fitting.hypotheses import test_hypothesis  # which makes fits of its own
 
         return test_hypothesis(self, hypothesis, method)
+
+    def goodness_of_fit(
+        self, replicates: int = 1999, *, seed: int | None = None, generator: Any = None
+    ) -> GoodnessOfFit:
+        """Kolmogorov-Smirnov, Anderson-Darling and chi-square tests, by a bootstrap with refitting.
+
+        A censored model needs a `generator`, as in `ml.simulate`.
+        """
+        return test_goodness(self, replicates, seed, generator)
+
+    def residuals(self, seed: int | None = None) -> np.ndarray:
+        """Quantile residuals, one for each row that was fitted: standard normal if the model is right.
+
+        That of a count or a censored value is drawn from the range that it could have.
+        """
+        return quantile_residuals(self, seed)
 
     def coverage(self, **options: Any) -> CoverageStudy:
         """`ml.coverage` at the estimates, with this fit's design, for Wald and its own intervals.
 
         It takes the options of `ml.coverage`. `n` changes the sample size if there are no covariates.
         """
-        sandwich = self._inference.sandwich
-        settings: dict[str, Any] = {
-            "methods": ("wald",) if sandwich else ("wald", "profile"),
-            "robust": bool(sandwich),
-            "fixed": named_values(self.model.params, self._fixed),
-            "constraints": self._request.constraints,
-            "penalty": self._request.penalty,
-            "solver": self._inference.fitter.solver,
-        }
-        if sandwich and sandwich.clusters is not None and "cluster" not in options:
-            if "data" in options or "n" in options:
-                raise ModelError(
-                    "This fit has clusters. For another design, say what they are with cluster=."
-                )
-            settings["cluster"] = sandwich.clusters[origins(self._data)]
-        return coverage(self.model, self.params, **settings | self._design(options))
+        return coverage(self.model, self.params, **study_options(self, options))
 
     def simulate(self, replicates: int = 1, **options: Any) -> list[dict[str, np.ndarray]]:
         """A list of new data sets, drawn at the estimates. It takes the options of `ml.simulate`."""
-        return simulate(self.model, self.params, replicates=replicates, **self._design(options))
+        return simulate(self.model, self.params, replicates=replicates, **with_design(self, options))
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each of `names`, with its standard error and 95% Wald limits."""
@@ -289,65 +298,5 @@ class Fit(Printable):
         values = self._problem.layout.with_scalars(rest, scalars)
         return ByName(self.model.params, {name: frozen(value) for name, value in values.items()})
 
-    def _require_same_model(self) -> None:
-        params, columns = self._param_arrays, {**self._data.columns, **self._data.weights}
-
-        def values(density: Program, conditions: Conditions) -> np.ndarray:
-            return np.append(evaluate(density, params, columns), conditions.values(params))
-
-        conditions = Conditions.of(self.model, self._request.constraints, self._request.penalty)
-        then = values(self._problem.density, self._problem.conditions)
-        now = values(Problem.of(self.model, self._data, self._fixed).density, conditions)
-        if not np.array_equal(then, now, equal_nan=True):
-            raise ModelError(
-                "A value that logpdf, a constraint or the penalty reads from outside itself has changed "
-                "since this fit, so this would use another model. Restore the value, or fit again."
-            )
-
-    def _design(self, options: dict[str, Any]) -> dict[str, Any]:
-        """The options, with this fit's covariates and size unless they give others."""
-        if self.status in (Status.NO_FINITE_MLE, Status.NOT_CONVERGED):
-            raise ModelError("This fit found no finite maximum, so it has no estimates to simulate from.")
-        self._require_same_model()
-        if "data" in options:
-            if SAMPLING_WEIGHTS in self._data.weights and "sampling_weights" not in options:
-                raise ModelError("This fit has sampling weights. Give another design its own, or None.")
-            return options
-        design = one_row_each(self._data).without(self.model.outcomes)
-        if not (design.weights or any(column.ndim for column in design.columns.values())):
-            design = replace(design, rows=None)
-        return {"n": design.rows or self.nobs or 1, "data": design} | options
-
     def _report(self) -> Report:
-        observations = f" to {self.nobs:,} observation{'s' * (self.nobs != 1)}" if self.nobs else ""
-        subject = f" of {self.model.name}" if "<" not in self.model.name else ""
-        criteria = f"Log-likelihood {self.loglik:.4f}   AIC {self.aic:.2f}"
-        criteria += f"   BIC {self.bic:.2f}" * bool(self.nobs)
-        if SAMPLING_WEIGHTS in self._data.weights:
-            criteria = (
-                f"Weighted log-likelihood {self.loglik:.4f}, with sampling weights scaled to a mean of 1"
-            )
-        if self._outcome == Outcome.UNBOUNDED:
-            criteria = "The log-likelihood has no upper bound."
-        fixed = [
-            f"{label} = {value[index]:.6g}"
-            for name, value in self._fixed.items()
-            for index, label in self.model.params[name].entries(name).items()
-            if not np.isnan(value[index])
-        ]
-        notes = [criteria] + [f"Fixed: {listing(fixed, 12)}"] * bool(fixed)
-        if count := len(self._problem.conditions.is_equality):
-            notes.append(f"Under {count} constraint{'s' * (count > 1)}, which the standard errors respect.")
-        if self._problem.conditions.penalty:
-            notes.append(
-                f"The log-likelihood and the errors include a penalty of {self.penalty:.4f}. AIC and BIC "
-                f"leave it out, and count {self.df:.2f} effective parameters."
-            )
-        if dropped := self._request.dropped:
-            notes.append(f"Dropped {dropped:,} row{'s' * (dropped > 1)} with a missing value.")
-        if self._inference.sandwich:
-            notes.append(self._inference.sandwich.describe())
-        notes += [*self.messages, *self.notes]
-        return self._table.report(
-            [f"Maximum-likelihood fit{subject}{observations}", f"Status: {self.status}"], notes
-        )
+        return summary(self)

@@ -39,6 +39,10 @@ class Sandwich:
             )
         counts = model.observation.counts if model.observation else None
         frequencies = FREQUENCIES if FREQUENCIES in data.weights else counts
+        if model.parts and any(
+            part.observation and part.observation.counts for part in model.parts.models.values()
+        ):
+            raise ModelError("Robust standard errors are not available for a joint fit that has a histogram.")
         if cluster is None:
             return cls(None, 0, frequencies)
         labels = _labels(data, cluster)
@@ -83,6 +87,8 @@ class Sandwich:
 
 
 def _labels(data: Data, cluster: Any) -> Column:
+    if data.parts and isinstance(cluster, str):  # a label in two data sets is one cluster
+        return Column(np.concatenate([_labels(part, cluster).values for part in data.parts.values()]))
     name = cluster if isinstance(cluster, str) else "cluster"
     labels = data.table[name] if isinstance(cluster, str) else read_column(cluster, name)
     if not isinstance(cluster, str) and labels.values.shape[:1] != (data.rows,):

@@ -10,6 +10,7 @@ from mlejax.errors import DataError
 from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.frozen import FrozenMapping
 from mlejax.modelling.model import ColumnRule, Model, altered
+from mlejax.modelling.parts import qualified
 from mlejax.modelling.readers import Coding
 from mlejax.modelling.settling import settled
 from mlejax.modelling.tables import Column, Table, common_length
@@ -28,6 +29,30 @@ class Data:
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)  # FREQUENCIES and SAMPLING_WEIGHTS
     sources: Mapping[str, Mapping[str, Column]] = field(default_factory=dict)  # of each computed argument
     table: Table = field(default_factory=lambda: Table({}))  # all that the user gave, for these rows
+    parts: Mapping[str, "Data"] = field(default_factory=dict)  # of a joint model
+
+    @classmethod
+    def joined(cls, parts: Mapping[str, "Data"]) -> "Data":
+        columns = {qualified(name, key): x for name, part in parts.items() for key, x in part.columns.items()}
+        types = {
+            qualified(name, key): x for name, part in parts.items() for key, x in part.exact_types.items()
+        }
+        return cls(columns, types, sum(part.rows or 0 for part in parts.values()), parts=parts)
+
+    def part(self, name: str) -> "Data":
+        """With the columns that the whole has now."""
+
+        def own(items: Mapping[str, Any]) -> dict[str, Any]:
+            prefix = qualified(name, "")
+            return {key.removeprefix(prefix): item for key, item in items.items() if key.startswith(prefix)}
+
+        part = self.parts[name]
+        columns = own(self.columns)
+        return replace(
+            part.without(part.columns.keys() - columns.keys()),
+            columns=columns,
+            exact_types=own(self.exact_types),
+        )
 
     def with_column(self, name: str, values: Any) -> "Data":
         return replace(self, columns={**self.columns, name: values})
@@ -36,7 +61,12 @@ class Data:
         def others(items: Mapping[str, Any]) -> dict[str, Any]:
             return {name: item for name, item in items.items() if name not in names}
 
-        return replace(self, columns=others(self.columns), sources=others(self.sources))
+        return replace(
+            self,
+            columns=others(self.columns),
+            exact_types=others(self.exact_types),
+            sources=others(self.sources),
+        )
 
     def unweighted(self) -> "Data":
         return replace(self, weights={})
@@ -72,6 +102,8 @@ class Data:
 
     def written(self, model: Model) -> dict[str, Any]:
         """A mapping of columns that `bind` would turn into these."""
+        if model.parts:
+            return {name: self.part(name).written(part) for name, part in model.parts.models.items()}
         table: dict[str, Any] = {}
         for read in self.sources.values():
             table |= {name: column.written() for name, column in read.items()}
@@ -100,7 +132,20 @@ def bind(model: Model, data: Any, *, with_response: bool = True, values: Any = N
     A simulation supplies its own response, so the parameters' `values` settle what that would have.
     """
     if isinstance(data, Data):
-        return model, data
+        return model, _with_count_type(model, data)
+    if parts := model.parts:
+        return joined(
+            model,
+            {
+                name: bind(
+                    parts.models[name],
+                    table,
+                    with_response=with_response,
+                    values=parts.own(name, values or {}),
+                )
+                for name, table in parts.by_part(data).items()
+            },
+        )
     table, required = table_for(model, data, with_response), _required(model, with_response)
     computed, codings = dict(model.computed), dict(model.codings)
     columns, sources = {}, {}
@@ -135,10 +180,24 @@ def bind(model: Model, data: Any, *, with_response: bool = True, values: Any = N
         _check_support(model, columns[model.response], names[model.response], table)
     for argument in model.column_rules.keys() & columns.keys():
         _check_rule(model.column_rules[argument], columns[argument], names[argument], table)
-    if isinstance(model.support, Integers) and model.response and not model.observation:
-        exact_types.setdefault(model.response, np.int64)
     rows = common_length({names[argument]: values for argument, values in columns.items()})
-    return model, Data(columns, exact_types, rows, {}, sources, table)
+    for argument in filter(columns.__contains__, model.codings):
+        model.codings[argument].check(columns, names, table)
+    return model, _with_count_type(model, Data(columns, exact_types, rows, {}, sources, table))
+
+
+def joined(model: Model, bound: Mapping[str, tuple[Model, Data]]) -> tuple[Model, Data]:
+    """A joint model and its data, from what `bind` gave for each part."""
+    assert model.parts
+    parts = replace(model.parts, models={name: part for name, (part, _) in bound.items()})
+    data = Data.joined({name: data for name, (_, data) in bound.items()})
+    return altered(model, parts=parts, params=FrozenMapping(parts.params)), data
+
+
+def _with_count_type(model: Model, data: Data) -> Data:
+    if isinstance(model.support, Integers) and model.response and not model.observation:
+        return replace(data, exact_types={model.response: np.int64, **data.exact_types})
+    return data
 
 
 def columns_read(model: Model, table: Table) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from mlejax.errors import ModelError, listing, suggestion
 from mlejax.modelling.domains import Domain, Integers, Interval
 from mlejax.modelling.frozen import FrozenMapping
+from mlejax.modelling.parts import Parts, qualified
 from mlejax.modelling.readers import Coding, Computed, Stack
 from mlejax.modelling.signature import Signature
 
@@ -30,6 +31,9 @@ class ByRow:
     domain: Domain
     linear: Callable[[dict[str, Any]], Any]  # from the model's parameters and data
     inverse: Callable[[Any], Any] | None  # the link's; None if it is not monotone, and so is in `linear`
+
+    def value(self, values: dict[str, Any]) -> Any:
+        return self.inverse(self.linear(values)) if self.inverse else self.linear(values)
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,7 @@ class Model:
     by_row: Mapping[str, ByRow] = field(init=False, default_factory=dict)  # by their coefficients' name
     observation: Observation | None = field(init=False, default=None)
     mixings: tuple[Mixing, ...] = field(init=False, default=())  # the outer mixture before any inside it
+    parts: Parts | None = field(init=False, default=None)  # of a joint model
     source: Any = field(init=False, default=None)  # the formula, if the model was made from one
     trusts_sampler: bool = field(init=False, default=False)  # no user wrote it, so it needs no check
 
@@ -164,6 +169,8 @@ class Model:
 
     def columns(self, /, **names: str | Sequence[str]) -> "Model":
         """The same model reading other columns: `model.columns(x="time")`. A list makes a matrix of them."""
+        if self.parts:
+            raise ModelError("Each part of a joint model reads its own columns. Rename them before joining.")
         by_column = {column: argument for argument, column in self.column_names.items()}
         renamed, computed = dict(self.column_names), dict(self.computed)
         for name, column in names.items():
@@ -180,6 +187,10 @@ class Model:
     @property
     def outcomes(self) -> tuple[str, ...]:
         """The data arguments that are random."""
+        if self.parts:
+            return tuple(
+                qualified(name, each) for name, part in self.parts.models.items() for each in part.outcomes
+            )
         if self.observation:
             return self.observation.outcomes
         return (self.response,) if self.response else ()

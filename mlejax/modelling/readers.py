@@ -5,6 +5,7 @@ readers that have learnt, so that new rows are read in the same way.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ class Coding:
     """From a column to the numbers that the density is given. This one takes finite numbers as they are."""
 
     allows_missing = False
+    is_an_end = False  # of a range of the response, and so on its scale
     hint = ""  # for a user whose table lacks the column
 
     @property
@@ -28,9 +30,16 @@ class Coding:
     def read(self, table: Table, column: Column, name: str) -> tuple[Self, np.ndarray]:
         return self, table.finite_numbers(column, name)
 
+    def check(self, columns: Mapping[str, np.ndarray], names: Mapping[str, str], table: Table) -> None:
+        """Refuses rows in which this column is at odds with others. Both mappings are by argument."""
+
     def written(self, numbers: np.ndarray) -> Any:
         """The column that `read` would turn into these."""
         return numbers
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """For a model whose arguments have these new names."""
+        return self
 
     def of_size(self, size: int) -> Self:
         """As if it had learnt from a column with this many levels or entries."""

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mlejax.errors import DataError
-from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data, bind, columns_read, table_for
+from mlejax.errors import DataError, ModelError
+from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data, bind, columns_read, joined, table_for
 from mlejax.modelling.model import Model
 from mlejax.modelling.tables import Table, common_length, in_any_entry, read_column
 
@@ -20,6 +20,8 @@ def bind_weighted(
     """`bind` for the rows that have any weight, with the number that were dropped for a missing value."""
     if missing not in ("refuse", "drop"):
         raise ValueError(f'missing must be "refuse" or "drop", not {missing!r}.')
+    if model.parts:
+        return _bind_parts(model, data, frequencies is not None or sampling_weights is not None, missing)
     table, names = with_weights(table_for(model, data), frequencies, sampling_weights)
     dropped = 0
     if missing == "drop":
@@ -36,6 +38,21 @@ def bind_weighted(
         table = table.only(np.all([values > 0 for values in weights.values()], axis=0))
     model, bound = bind(model, table)
     return model, weigh(bound, table, names), dropped
+
+
+def _bind_parts(model: Model, data: Any, has_weights: bool, missing: str) -> tuple[Model, Data, int]:
+    assert model.parts
+    if has_weights:
+        raise ModelError("A joint fit takes no weights. Write out the rows, or make a part ml.binned.")
+    bound = {}
+    for name, table in model.parts.by_part(data).items():
+        try:
+            bound[name] = bind_weighted(model.parts.models[name], table, missing=missing)
+        except DataError as error:
+            raise DataError(f"In the data of {name!r}: {error}") from None
+    return *joined(model, {name: each[:2] for name, each in bound.items()}), sum(
+        each[2] for each in bound.values()
+    )
 
 
 def with_weights(table: Table, frequencies: Any, sampling_weights: Any) -> tuple[Table, dict[str, str]]:
@@ -78,6 +95,19 @@ def read_weights(table: Table, names: dict[str, str]) -> dict[str, np.ndarray]:
         relative = weights[SAMPLING_WEIGHTS] / weights[SAMPLING_WEIGHTS].max()
         weights[SAMPLING_WEIGHTS] = relative / np.average(relative, weights=weights.get(FREQUENCIES))
     return weights
+
+
+def observations(model: Model, data: Data) -> np.ndarray | None:
+    """How many each row stands for, if that may not be one."""
+    if model.parts:
+        each = [observations(part, data.part(name)) for name, part in model.parts.models.items()]
+        rows = [np.ones(part.rows or 0) for part in data.parts.values()]
+        return np.concatenate(
+            [ones if counts is None else counts for counts, ones in zip(each, rows, strict=True)]
+        )
+    columns, own = {**data.columns, **data.weights}, model.observation and model.observation.counts
+    counts = [columns[name] for name in (own, FREQUENCIES) if name in columns]
+    return np.prod(counts, axis=0) if counts else None
 
 
 def origins(data: Data) -> np.ndarray:

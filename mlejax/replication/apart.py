@@ -9,18 +9,17 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from mlejax.replication.basis import _MOST_INFLATION, for_its_design, for_its_peak
+from mlejax.replication.basis import MILD_INFLATION, MOST_INFLATION, for_its_design, for_its_peak
 from mlejax.replication.candidates import guessed
-from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
-from mlejax.replication.remedies import _differences, _forward_mode, _is_no_worse
+from mlejax.replication.remedies import DERIVATIVE_REMEDIES, is_no_worse
 from mlejax.replication.search import Search, search
+from mlejax.replication.signs import with_signs
 from mlejax.solving.maximise import maximise
-from mlejax.solving.solution import Outcome, Solution, amend, either, join, overwrite, select
+from mlejax.solving.solution import Outcome, Solution, amend, join, overwrite, select
 from mlejax.solving.spectra import Spectrum, diagonal
 from mlejax.solving.starts import candidate_starts
 
-_MILD_INFLATION = 1e3  # which can still blur a slope to infinity, or make it look like a ridge
 _TRIED = 2  # thin runs, before the others are given up
 
 
@@ -40,7 +39,7 @@ def search_apart(
         runs.mend_derivatives()
         runs.rebase_at_peaks()
         return [
-            (part, _with_signs(part, select(runs.best, part.rows), given[part.rows]))
+            (part, with_signs(part, select(runs.best, part.rows), given[part.rows]))
             for part in runs.parts(np.ones(len(given), bool))
         ]
 
@@ -61,7 +60,7 @@ class _Runs:
             yield replace(self.fitter[np.array(runs)], problem=self.problems[runs[0]])
 
     def rebase_designs(self) -> None:
-        for rebased in list(self._rebased(self.fitter, _MOST_INFLATION)):
+        for rebased in list(self._rebased(self.fitter, MOST_INFLATION)):
             self._keep(rebased, select(self.best, rebased.rows))
 
     def give_up_on(self, is_thin: np.ndarray) -> None:
@@ -83,12 +82,12 @@ class _Runs:
         best = self.best
         is_unclear = (best.outcome == Outcome.RIDGE) | best.has_failed | (best.resolution > 1e-6)
         for part in list(self.parts(self.is_open & is_unclear)):
-            for rebased in self._rebased(part, _MILD_INFLATION):
+            for rebased in self._rebased(part, MILD_INFLATION):
                 found = self._search(rebased)
                 self._keep_if_no_worse(rebased, found, found.outcome < Outcome.RIDGE)
 
     def mend_derivatives(self) -> None:
-        for remedy in (_forward_mode, _differences):
+        for remedy in DERIVATIVE_REMEDIES:
             is_stuck = self.best.has_failed | (self.best.outcome == Outcome.BAD_START)
             for part in list(self.parts(self.is_open & is_stuck)):
                 if remedied := remedy(part, Search(select(self.best, part.rows), self.given[part.rows], [])):
@@ -97,7 +96,7 @@ class _Runs:
 
     def rebase_at_peaks(self) -> None:
         inflation = self.best.curvature * self.best.cov.diagonal(axis1=1, axis2=2)
-        is_clear = self.best.is_regular & (inflation < _MOST_INFLATION).all(axis=1)
+        is_clear = self.best.is_regular & (inflation < MOST_INFLATION).all(axis=1)
         for part in list(self.parts(self.is_open & ~is_clear)):
             for position, run in enumerate(part.rows):
                 if better := for_its_peak(part[position : position + 1], select(self.best, [run])):
@@ -159,7 +158,7 @@ class _Runs:
         wins = [
             position
             for position in np.flatnonzero(which)
-            if _is_no_worse(select(found, [position]), select(self.best, [fitter.rows[position]]))
+            if is_no_worse(select(found, [position]), select(self.best, [fitter.rows[position]]))
         ]
         if wins:
             self._keep(fitter[wins], select(found, wins))
@@ -187,19 +186,3 @@ def _scale(values: np.ndarray) -> np.ndarray:
     spread = np.round(np.log10(values.std(axis=1)))
     scale = np.column_stack([spread, np.round(values.mean(axis=1) / 10 ** (spread + 1))])
     return np.nan_to_num(scale, nan=1e9, posinf=1e9, neginf=1e9)
-
-
-def _with_signs(fitter: Fitter, solution: Solution, given: np.ndarray) -> Solution:
-    """A sigma that was left real can jump to an equal maximum at -sigma. The start's sign was meant."""
-    problem = fitter.problem
-    is_flipped = ~problem.layout.is_logarithmic & (problem.out_of_basis(solution.free) * given < 0)
-    is_flipped &= solution.is_regular[:, None]
-    for j in np.flatnonzero(is_flipped.any(axis=0)):
-        signs = np.where(np.arange(given.shape[1]) == j, -1, 1)
-        mirrored = problem.into_basis(signs * problem.out_of_basis(solution.free))
-        is_level = is_flipped[:, j] & (np.abs(fitter.logliks(mirrored) - solution.loglik) < SAME_MAXIMUM)
-        if len(some := np.flatnonzero(is_level)):
-            found, old = maximise(fitter[some], mirrored[some]), select(solution, some)
-            is_equal = found.is_regular & (np.abs(found.loglik - old.loglik) < SAME_MAXIMUM)
-            solution = overwrite(solution, some, either(is_equal, found, old))
-    return solution

@@ -11,11 +11,12 @@ from mlejax.solving.solution import Outcome, Solution, select
 from mlejax.solving.spectra import Spectrum, irregular, outer, root_diagonal
 from mlejax.solving.surroundings import reach_of
 
-_MOST_INFLATION = 1e8  # of a variance by collinearity; a standard error then keeps 8 digits
+MOST_INFLATION = 1e8  # of a variance by collinearity; a standard error then keeps 8 digits
+MILD_INFLATION = 1e3  # which can still blur a slope to infinity, or make it look like a ridge
 _ROUNDING = 1e-15  # in an eigenvalue
 
 
-def decorrelated(fitter: Fitter, point: np.ndarray, inflation: float = _MOST_INFLATION) -> Fitter | None:
+def decorrelated(fitter: Fitter, point: np.ndarray, inflation: float = MOST_INFLATION) -> Fitter | None:
     """The fitter in such coordinates, if its first run needs them at a point in the layout's.
 
     The information squares a design's condition number, so it takes two passes to resolve one. The second
@@ -51,7 +52,7 @@ def decorrelated(fitter: Fitter, point: np.ndarray, inflation: float = _MOST_INF
     return _in_basis(fitter, mixes * (basis @ (vectors * factors) @ vectors.T))
 
 
-def for_its_design(fitter: Fitter, start: np.ndarray, inflation: float = _MOST_INFLATION) -> Fitter:
+def for_its_design(fitter: Fitter, start: np.ndarray, inflation: float = MOST_INFLATION) -> Fitter:
     """Collinearity that is due to the design, and not to the start, is the same at other points."""
     rebased = decorrelated(fitter, start, inflation)
     if rebased is None:
@@ -69,7 +70,7 @@ def for_its_peak(fitter: Fitter, stops: Solution) -> tuple[Fitter, Solution] | N
     linear, first = fitter.problem.layout.linear, select(stops, 0)
     if len(linear) < 2 or not (first.is_regular or first.has_failed or first.outcome == Outcome.RIDGE):
         return None
-    if first.is_regular and (first.curvature * np.diag(first.cov))[linear].max() < _MOST_INFLATION:
+    if first.is_regular and (first.curvature * np.diag(first.cov))[linear].max() < MOST_INFLATION:
         return None
     points = fitter.problem.out_of_basis(stops.free)
     is_curved = Spectrum.of(first.information[np.ix_(linear, linear)]).values[0] > 10 * _ROUNDING

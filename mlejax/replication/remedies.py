@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlejax.likelihood.differentiation import Method
-from mlejax.replication.basis import for_its_design, for_its_peak
+from mlejax.replication.basis import MILD_INFLATION, for_its_design, for_its_peak
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.search import Advice, Search, search
 from mlejax.solving.maximise import set_out
@@ -30,19 +30,18 @@ def search_with_remedies(
         start = np.where(is_missing[0], guess, given[0])
         fitter = for_its_design(fitter, start)
         found = search(fitter, samples, given, advice=advice)
-        # Even mild collinearity can blur a slope to infinity, or make it look like a ridge.
         is_unclear = (
             (found.best.outcome == Outcome.RIDGE) | found.best.has_failed | (found.best.resolution > 1e-6)
         )
-        if is_unclear[0] and (rebased := for_its_design(fitter, start, 1e3)) is not fitter:
+        if is_unclear[0] and (rebased := for_its_design(fitter, start, MILD_INFLATION)) is not fitter:
             attempt = search(rebased, samples, given, advice=advice)
-            if attempt.best.outcome[0] < Outcome.RIDGE and _is_no_worse(attempt.best, found.best):
+            if attempt.best.outcome[0] < Outcome.RIDGE and is_no_worse(attempt.best, found.best):
                 fitter, found = rebased, attempt
 
-    for remedy in (_forward_mode, _differences):
+    for remedy in DERIVATIVE_REMEDIES:
         with np.errstate(all="ignore"):
             remedied = remedy(fitter, found)
-        if remedied is not None and _is_no_worse(
+        if remedied is not None and is_no_worse(
             (attempt := search(remedied, samples, given, advice=advice)).best, found.best
         ):
             fitter, found = remedied, attempt
@@ -53,7 +52,7 @@ def search_with_remedies(
     return fitter, found
 
 
-def _is_no_worse(new: Solution, old: Solution) -> bool:
+def is_no_worse(new: Solution, old: Solution) -> bool:
     is_level = new.is_summit & (new.loglik > old.loglik - 1e-4) & (new.outcome <= old.outcome)
     holds = np.where(old.is_summit, is_level, new.is_summit)
     return holds.any() and holds.sum() >= old.is_summit.sum()
@@ -81,3 +80,6 @@ def _differences(fitter: Fitter, found: Search) -> Fitter | None:
     has_own_rules = fitter.problem.uses("custom_jvp_call", "custom_vjp_call", "stop_gradient")
     is_suspect = (found.best.outcome == Outcome.WRONG_HESSIAN) | (found.best.has_failed & has_own_rules)
     return _by(fitter, Method.DIFFERENCES) if is_suspect.any() else None
+
+
+DERIVATIVE_REMEDIES = (_forward_mode, _differences)

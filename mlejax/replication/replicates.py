@@ -1,7 +1,7 @@
 """Simulated data sets. Replicate i depends on the seed and on i alone."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +11,13 @@ import numpy as np
 from mlejax.compose.ends import UPPER, values_within
 from mlejax.errors import DataError, whole_number
 from mlejax.likelihood.problem import Problem
-from mlejax.modelling.data import Data, bind
+from mlejax.modelling.data import Data, bind, joined
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.modelling.weights import weigh, with_weights
 from mlejax.replication.batches import Plan, run_batch
-from mlejax.simulation.histograms import HistogramSampler
 from mlejax.simulation.schemes import CensoringScheme
-from mlejax.simulation.source import Source, make_source
+from mlejax.simulation.source import JointSource, Source, make_source
 
 MOST_REPLICATES = 2**32  # a key is made from 32 bits of the index
 _MOST_ROWS = 10**7
@@ -32,6 +31,8 @@ def read_designs(
     model: Model, n: Any, data: Any, values: Any, sampling_weights: Any = None, generator: Any = None
 ) -> tuple[Model, list[Data]]:
     """The model with its sizes settled, and the covariates and number of rows for each size of a study."""
+    if model.parts:
+        return _joint_design(model, n, data, values, sampling_weights, generator)
     model, design = bind(model, data, with_response=False, values=values)
     if sampling_weights is not None:
         design = weigh(design, *with_weights(design.table, None, sampling_weights))
@@ -51,12 +52,34 @@ def read_designs(
     return model, [replace(design, rows=size) for size in sizes]
 
 
+def _joint_design(
+    model: Model, n: Any, data: Any, values: Any, sampling_weights: Any, generator: Any
+) -> tuple[Model, list[Data]]:
+    parts = model.parts
+    assert parts
+    if sampling_weights is not None or np.ndim(n):
+        raise ValueError(
+            "A joint model takes no weights, and one size n, or a mapping with one for each part."
+        )
+    sizes = parts.by_part(n, "n") if isinstance(n, Mapping) else dict.fromkeys(parts.models, n)
+    tables = (
+        {name: data.part(name) for name in parts.models} if isinstance(data, Data) else parts.by_part(data)
+    )
+    schemes, bound = parts.by_part(generator, "generator"), {}
+    for name, part in parts.models.items():
+        own = parts.own(name, values if isinstance(values, Mapping) else {})
+        part, (design,) = read_designs(part, sizes[name], tables[name], own, None, schemes[name])
+        bound[name] = part, design
+    model, design = joined(model, bound)
+    return model, [design]
+
+
 @dataclass(frozen=True)
 class Replicates:
     model: Model
     design: Data
     problem: Problem  # with no weights
-    source: Source
+    source: Source | JointSource
     seed: int
     plan: Plan
 
@@ -86,8 +109,7 @@ class Replicates:
     @property
     def size(self) -> int:
         """The observations in each data set."""
-        sampler = self.source.sampler
-        return int(sampler.totals.sum()) if isinstance(sampler, HistogramSampler) else self.design.rows or 0
+        return self.source.size(self.design)
 
     def batches(self, count: int) -> Iterator[range]:
         size = self.plan.capacity
@@ -110,7 +132,11 @@ class Replicates:
         columns = {**self.design.columns, **self.problem.packing.unpack(responses)}
         x = columns[self.model.response or ""]
         if UPPER not in columns:
-            return x
+            return (
+                np.nan_to_num(np.broadcast_to(x, (len(responses), x.shape[-1])), posinf=1, neginf=1)
+                if self.model.parts
+                else x
+            )
         shape = (len(responses), self.design.rows or 0)
         lower, upper = (np.broadcast_to(end, shape) for end in (x, columns[UPPER]))
         return np.stack([values_within(self.model, *ends) for ends in zip(lower, upper, strict=True)])
@@ -130,5 +156,5 @@ class Replicates:
         return sets
 
 
-def _draw(source: Source, key_data: jax.Array, index: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _draw(source: Source | JointSource, key_data: jax.Array, index: jax.Array) -> tuple[jax.Array, jax.Array]:
     return source(jax.random.fold_in(jax.random.wrap_key_data(key_data, impl="threefry2x32"), index))

@@ -141,9 +141,11 @@ def _limits(model: Model, data: Data) -> tuple[np.ndarray, np.ndarray]:
     ends = (support.lower, support.upper) if support else (-np.inf, np.inf)
     lowest, highest = (np.full(data.rows or 0, end, float) for end in ends)
     for argument, coding in model.codings.items():
-        if isinstance(coding, Limit) and coding.open_end < 0:
+        if not (isinstance(coding, Limit) and coding.binds):
+            continue
+        if coding.open_end < 0:
             lowest = np.maximum(lowest, data.columns[argument])
-        elif isinstance(coding, Limit):
+        else:
             highest = np.minimum(highest, data.columns[argument])
     return (np.ceil(lowest), np.floor(highest)) if isinstance(support, Integers) else (lowest, highest)
 

@@ -15,6 +15,7 @@ from mlejax.modelling.data import Data
 from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
+from mlejax.modelling.parts import qualified
 from mlejax.simulation.censors import Censor, make_censor
 from mlejax.simulation.histograms import HistogramSampler, histogram_sampler
 from mlejax.simulation.sampler import Sampler, make_sampler
@@ -41,6 +42,11 @@ class Source:
         is_usable = jnp.where(is_seen, self._is_usable(latent), ~jnp.isnan(latent))
         return response, is_usable.all() & ~jnp.isnan(response).any()
 
+    def size(self, design: Data) -> int:
+        """The observations in each data set."""
+        is_binned = isinstance(self.sampler, HistogramSampler)
+        return int(self.sampler.totals.sum()) if is_binned else design.rows or 0  # type: ignore[union-attr]
+
     def _is_usable(self, x: jax.Array) -> jax.Array:
         usable, support = jnp.isfinite(x), self.support
         if isinstance(support, Integers | Interval):
@@ -51,10 +57,26 @@ class Source:
         return usable
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class JointSource:
+    parts: list[Any]
+
+    def __call__(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        keys = jax.random.split(key, len(self.parts))
+        drawn, usable = zip(*(part(own) for part, own in zip(self.parts, keys, strict=True)), strict=True)
+        return jnp.concatenate([each.ravel() for each in drawn]), jnp.array(usable).all()
+
+    def size(self, design: Data) -> int:
+        return sum(part.size(own) for part, own in zip(self.parts, design.parts.values(), strict=True))
+
+
 def make_source(
     model: Model, design: Data, truth: Values, fixed: Values, generator: Any = None
-) -> tuple[Source, Problem]:
+) -> tuple[Source | JointSource, Problem]:
     """A source for the design's rows at the true values, and the problem of fitting what it draws."""
+    if model.parts:
+        return _joint_source(model, design, truth, fixed, generator)
     check_generator(model, generator)
     if model.observation is None:
         sampler, problem = make_sampler(model, design, truth, fixed)
@@ -67,6 +89,20 @@ def make_source(
     censor = make_censor(model, design, generator)
     sampler, _ = make_sampler(latent_of(model), design, truth, fixed)
     return Source(sampler, censor, model.support), Problem.of(model, drawn, fixed)
+
+
+def _joint_source(
+    model: Model, design: Data, truth: Values, fixed: Values, generator: Any
+) -> tuple[JointSource, Problem]:
+    parts, sources = model.parts, []
+    assert parts
+    for name, scheme in parts.by_part(generator, "generator").items():
+        own = (parts.own(name, truth), parts.own(name, fixed))
+        source, problem = make_source(parts.models[name], design.part(name), *own, scheme)
+        sources.append(source)
+        for argument, shape in zip(problem.packing.names, problem.packing.shapes, strict=True):
+            design = design.with_column(qualified(name, argument), jax.ShapeDtypeStruct(shape, float))
+    return JointSource(sources), Problem.of(model, design, fixed)
 
 
 def check_generator(model: Model, generator: Any) -> None:

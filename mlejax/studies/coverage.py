@@ -20,13 +20,12 @@ from mlejax.modelling.model import Model, require_model
 from mlejax.replication.batches import in_parallel
 from mlejax.replication.replicates import MOST_REPLICATES, Replicates, read_designs, read_seed
 from mlejax.solving.solve import choose_solver
-from mlejax.studies.experiment import PILOT, Experiment
+from mlejax.studies.experiment import Experiment
 from mlejax.studies.sampler_check import check_any_sampler
 from mlejax.studies.study import CoverageStudy, Run
 from mlejax.studies.tally import Tally, tally
 
 _STARTS = ("auto", "truth", "search")
-_NEAR_AN_END = 4.0  # where a free coordinate starts when its true value is at the end itself
 
 
 def coverage(
@@ -101,13 +100,7 @@ def coverage(
         model, layout, values, {} if derived is None else derived
     )
     conditions = Conditions.of(model, constraints, penalty)
-    true_free = layout.free(values)
-    first_free = np.nan_to_num(true_free, posinf=_NEAR_AN_END, neginf=-_NEAR_AN_END)
     solver = choose_solver(solver, layout.size)
-    # The identities that check a sampler hold only inside the domain, and for the model that is fitted.
-    is_regular = np.isfinite(true_free).all() and all(
-        np.all(np.isnan(held[k]) | (held[k] == values[k])) for k in held
-    )
 
     def run_batch(experiment: Experiment, start: str, indices: range) -> Tally:
         return tally(experiment.fit(indices, start), indices, true_quantities, methods, z)
@@ -116,22 +109,18 @@ def coverage(
     with progress("Simulating", count * len(designs)) as advance:
         for design in designs:
             source = Replicates.of(model, design, values, held, seed, batch_size, generator)
-            if is_regular:
-                check_any_sampler(source, values, held, true_free)
+            check_any_sampler(source, values, held)
             problem = replace(source.problem.weighted(design.weights), conditions=conditions)
             sandwich = Sandwich.of(model, design, problem, cluster) if robust else None
-            experiment = Experiment(source, problem, quantities, first_free, solver, sandwich)
-            experiment = experiment.rehearsed(count)
-            pilot = min(PILOT, count) if start == "auto" else 0
-            disagreements = sum(map(experiment.disagreements, source.batches(pilot)))
-            chosen = "search" if start == "search" or disagreements else "truth"
+            experiment = Experiment.of(source, problem, quantities, values, solver, sandwich, count)
+            choice = experiment.choose_start(start, count)
 
             total = None
-            for part in in_parallel(partial(run_batch, experiment, chosen), source.batches(count)):
+            for part in in_parallel(partial(run_batch, experiment, choice.start), source.batches(count)):
                 total = total.merge(part) if total else part
                 advance(int(part.results[0, 0].sum()))
             assert total is not None
-            runs.append(Run(source, total, chosen, pilot, disagreements))
+            runs.append(Run(source, total, *choice))
     return CoverageStudy(
         tuple(names),
         true_quantities,

@@ -1,6 +1,7 @@
 """The replicates of one sample size: drawn, fitted and given their intervals, a batch at a time."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.sandwich import Sandwich
 from mlejax.likelihood.problem import Problem
+from mlejax.modelling.layout import Values
 from mlejax.replication.advised import advised_search
 from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
@@ -17,9 +19,16 @@ from mlejax.replication.replicates import Replicates
 from mlejax.replication.search import search
 from mlejax.solving.solution import Outcome, Solution, amend, either
 
-PILOT = 64  # replicates; a disagreement in 5% of samples is seen 96 times in 100
+_NEAR_AN_END = 4.0  # where a free coordinate starts when its true value is at the end itself
+_PILOT = 64  # replicates; a disagreement in 5% of samples is seen 96 times in 100
 _REHEARSAL = 4  # replicates that show whether the problem needs restating
 _FEW_ITERATIONS = 8  # too few to have strayed from the truth into a density's rounding noise
+
+
+class Choice(NamedTuple):
+    start: str
+    pilot: int
+    disagreements: int
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,27 @@ class Experiment:
     solver: str
     sandwich: Sandwich | None
 
-    def rehearsed(self, count: int) -> "Experiment":
+    @classmethod
+    def of(
+        cls,
+        replicates: Replicates,
+        problem: Problem,
+        quantities: Quantities,
+        truth: Values,
+        solver: str,
+        sandwich: Sandwich | None,
+        count: int,
+    ) -> "Experiment":
+        first = np.nan_to_num(problem.layout.free(truth), posinf=_NEAR_AN_END, neginf=-_NEAR_AN_END)
+        return cls(replicates, problem, quantities, first, solver, sandwich)._rehearsed(count)
+
+    def choose_start(self, start: str, count: int) -> Choice:
+        """What "auto" comes to: the truth, unless a search disagrees with it on some first replicates."""
+        pilot = min(_PILOT, count) if start == "auto" else 0
+        disagreements = sum(map(self._disagreements, self.replicates.batches(pilot)))
+        return Choice("search" if start == "search" or disagreements else "truth", pilot, disagreements)
+
+    def _rehearsed(self, count: int) -> "Experiment":
         """With the problem restated as `fit` would, for collinear covariates or wrong derivatives."""
         fitter, usable = self._draw(next(self.replicates.batches(min(count, _REHEARSAL))))
         if not usable.any():
@@ -57,7 +86,7 @@ class Experiment:
         blank = fitter.evaluate(np.full((len(indices), len(self.truth)), np.nan)).judged(Outcome.BAD_START)
         return Inference(fitter, amend(blank, usable, fit_usable), self.quantities, self.sandwich)
 
-    def disagreements(self, indices: range) -> int:
+    def _disagreements(self, indices: range) -> int:
         """How many of these replicates a search fits differently from a start at the truth."""
         fitter, usable = self._draw(indices)
         if not usable.any():
@@ -76,8 +105,7 @@ class Experiment:
 
     def _samples(self, fitter: Fitter) -> np.ndarray:
         """The numbers that starts are guessed from."""
-        packing = self.problem.packing
-        return packing.unpack(np.asarray(fitter.responses))[packing.names[0]]
+        return self.replicates.samples(np.asarray(fitter.responses))
 
     def _search(self, fitter: Fitter) -> Solution:
         data_sets = list(map(self.replicates.data_set, np.asarray(fitter.responses)[fitter.rows]))

@@ -4,7 +4,9 @@ import numpy as np
 
 from mlejax.compose.building import latent_of
 from mlejax.errors import ModelError, listing
-from mlejax.modelling.layout import Values
+from mlejax.modelling.data import Data
+from mlejax.modelling.layout import Layout, Values
+from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.replicates import Replicates
 from mlejax.solving.solution import Outcome
@@ -14,14 +16,31 @@ _MOST_DRAWS = 2**24
 _ALARM = 6.0  # standard errors
 
 
-def check_any_sampler(replicates: Replicates, truth: Values, fixed: Values, true_free: np.ndarray) -> None:
+def check_any_sampler(replicates: Replicates, truth: Values, fixed: Values) -> None:
     """If a user wrote the one that draws these. A censored model's is checked on values that are all seen."""
-    model, observation = latent_of(replicates.model), replicates.model.observation
-    if model.trusts_sampler or not (model.sample or model.quantile) or (observation and observation.counts):
+    model, design, seed = replicates.model, replicates.design, replicates.seed
+    for name, part in model.parts.models.items() if model.parts else ():
+        assert model.parts
+        _check_part(part, design.part(name), model.parts.own(name, truth), model.parts.own(name, fixed), seed)
+    if not model.parts:
+        _check_part(model, design, truth, fixed, seed, None if model.observation else replicates)
+
+
+def _check_part(
+    model: Model, design: Data, truth: Values, fixed: Values, seed: int, replicates: Replicates | None = None
+) -> None:
+    latent, observation = latent_of(model), model.observation
+    if (
+        latent.trusts_sampler
+        or not (latent.sample or latent.quantile)
+        or (observation and observation.counts)
+    ):
         return
-    if observation:
-        replicates = Replicates.of(model, replicates.design, truth, fixed, replicates.seed)
-    _check_sampler(replicates, true_free)
+    true_free = Layout.of(model.params, fixed).free(truth)
+    # The identities hold only inside the domain, and for the model that is fitted.
+    is_true = all(np.all(np.isnan(fixed[name]) | (fixed[name] == truth[name])) for name in fixed)
+    if is_true and len(true_free) and np.isfinite(true_free).all():
+        _check_sampler(replicates or Replicates.of(latent, design, truth, fixed, seed), true_free)
 
 
 def _check_sampler(replicates: Replicates, truth: np.ndarray) -> None:

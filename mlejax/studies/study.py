@@ -31,7 +31,7 @@ class Run:
 
     @property
     def n(self) -> int:
-        return self.source.design.rows or 0
+        return self.source.size
 
     @property
     def statuses(self) -> Counter[Status]:
