@@ -4,19 +4,16 @@ import jax
 import jax.numpy as jnp
 import mpmath
 import numpy as np
-import pandas as pd
 import pytest
 from jax.scipy.stats import norm
-from reference_models import HERE, REFERENCES
+from reference_models import REFERENCES, table_of
 from scipy import stats
 
 import mlejax as ml
 from mlejax.families import exponential, gamma, gpd, lognormal, normal, poisson, weibull
 
 INF, NAN = np.inf, np.nan
-LUNG = pd.read_csv(HERE / "data" / "lung.csv").assign(female=lambda table: 1 * (table.sex == "female"))
-LUNG_SANDWICH = [0.456002218891, 0.00733492527, 0.119583666259, 0.086860321002, 0.048625999064]
-SALINITY_SANDWICH = [0.062055059403, 0.04335216082]
+LUNG = table_of("weibull_lung").assign(female=lambda table: 1 * (table.sex == "female"))
 SIX_LIVES = {"x": [1.2, 2.9, 3.4, 5.1, 6, 6], "event": [1, 1, 1, 1, 0, 0]}
 OWN_NORMAL = ml.Model(
     lambda x, mean, sd: norm.logpdf(x, mean, sd), {"mean": ml.real(), "sd": ml.positive()}, support=ml.real()
@@ -38,32 +35,17 @@ def lung_fit():
     return ml.fit(ml.regression(ml.censored(weibull, event="event"), "time ~ age + female + ecog"), LUNG)
 
 
-def test_a_weibull_regression_matches_survreg(lung_fit):
-    reference = REFERENCES["weibull_lung"]
-    sigma = reference["estimate"]["sigma"]
-    per_shape = np.array([1, 1, 1, 1, sigma**2])
-    assert lung_fit.status == "ok"
-    assert lung_fit.loglik == pytest.approx(reference["loglik"], abs=1e-8)
-    np.testing.assert_allclose(flat(lung_fit.params), [*reference["estimate"]["beta"], 1 / sigma], rtol=1e-6)
-    np.testing.assert_allclose(flat(lung_fit.se) * per_shape, flat(reference["se"]), rtol=1e-6)
-    np.testing.assert_allclose(flat(lung_fit.robust().se) * per_shape, LUNG_SANDWICH, rtol=1e-6)
-
-
 def test_nesting_and_renaming_in_any_order_give_one_model(lung_fit):
     inner = ml.regression(weibull, "t ~ age + female + ecog")
     model = ml.censored(inner, event="died").columns(t="time", died="event")
     assert ml.fit(model, LUNG).loglik == pytest.approx(lung_fit.loglik, abs=1e-9)
 
 
-def test_intervals_match_fitdistcens():
+def test_an_open_end_is_not_dropped_as_missing():
     model = ml.censored(lognormal, upper="right").columns(x="left")
-    fit = ml.fit(model, pd.read_csv(HERE / "data" / "salinity.csv"), missing="drop")
-    reference = REFERENCES["interval_salinity"]
-    assert (fit.status, fit.nobs) == ("ok", 108)
-    assert fit.loglik == pytest.approx(reference["loglik"], abs=1e-8)
-    np.testing.assert_allclose(flat(fit.params), flat(reference["estimate"]), rtol=1e-7)
-    np.testing.assert_allclose(flat(fit.se), flat(reference["se"]), rtol=1e-6)
-    np.testing.assert_allclose(flat(fit.robust().se), SALINITY_SANDWICH, rtol=1e-6)
+    fit = ml.fit(model, table_of("interval_salinity"), missing="drop")
+    assert fit.nobs == 108
+    assert fit.loglik == pytest.approx(REFERENCES["interval_salinity"]["loglik"], abs=1e-8)
 
 
 @pytest.mark.parametrize("model", [gamma, pytest.param(OWN_GAMMA, marks=thorough)], ids=["family", "own"])

@@ -7,6 +7,9 @@ import pytest
 from examples import ROOT, with_thorough
 
 EXPECTED = {
+    "articles.py": ["-1549.9909", "-1560.9583"],
+    "lung_cancer.py": ["-1132.4387", "Coverage of 95% intervals in 2,000 replicates"],
+    "sea_level.py": ["4.6884  4.3771  4.9997", "4.6884  4.4904  5.2607"],
     "beta.py": ["2.3493", "3.7312"],
     "beta_symmetric.py": [
         "2.3143",

@@ -14,7 +14,7 @@ from scipy import optimize, special, stats
 
 import mlejax as ml
 from mlejax.compose import distribution
-from mlejax.families import gamma, gumbel, negative_binomial, normal, poisson
+from mlejax.families import gamma, gumbel, normal, poisson
 
 ROOT = Path(__file__).parents[1]
 WAITING = pd.read_csv(ROOT / "models" / "data" / "faithful.csv").waiting.to_numpy(float)
@@ -46,25 +46,6 @@ def em_for_normals(y, groups, design=None):
         terms = np.logaddexp.reduce(logs)
         shares = np.exp(logs - terms)
     return terms.sum()
-
-
-def test_a_zero_inflated_regression_matches_pscl():
-    data = pd.read_csv(ROOT / "tests" / "data" / "biochemists.csv").assign(mar=lambda d: d.mar == "Married")
-    terms, reference = "fem + mar + kid5 + phd + ment", REFERENCES["zinb_biochemists"]
-    model = ml.regression(ml.zero_inflated(negative_binomial), f"art ~ {terms}", formulas={"zero": terms})
-    fit = ml.fit(model, data)
-    assert (fit.status, list(fit.params)) == ("ok", ["mean", "size", "zero"])
-    assert fit.loglik == pytest.approx(reference["loglik"], abs=1e-8)
-    sandwich = {  # from R's sandwich
-        "beta": [0.14633898, 0.07574409, 0.08497290, 0.05602662, 0.03872837, 0.00413665],
-        "theta": 0.38496882,
-        "gamma": [1.56077130, 1.00206087, 1.12761618, 0.44683497, 0.31245830, 0.29760555],
-    }
-    robust = fit.robust()
-    for name, theirs in zip(fit.params, sandwich, strict=True):
-        assert fit.params[name] == pytest.approx(reference["estimate"][theirs], abs=1e-7)
-        assert fit.se[name] == pytest.approx(reference["se"][theirs], rel=1e-6)
-        assert robust.se[name] == pytest.approx(sandwich[theirs], abs=1e-7)
 
 
 def test_no_excess_of_zeros_is_a_boundary():

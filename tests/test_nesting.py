@@ -49,9 +49,11 @@ def test_a_limit_binds_a_mixture_only_if_every_component_has_it():
         ml.Likelihood(ml.mixture(late, late), data)
 
 
-@pytest.mark.parametrize("model", [ml.censored(normal, upper="b"), ml.truncated(normal, lower="b")], ids=repr)
+@pytest.mark.parametrize(
+    "model", [ml.censored(normal, upper="b"), ml.truncated(normal, lower="b")], ids=["censored", "truncated"]
+)
 def test_a_transformed_response_is_refused_beside_ends_that_are_not(model):
-    with pytest.raises(ml.ModelError, match="'b' would not be transformed"):
+    with pytest.raises(ml.ModelError, match="would not be transformed"):
         ml.regression(model, "log(a) ~ z")
 
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from reference_models import HERE
+from reference_models import table_of
 from scipy import optimize, stats
 
 import mlejax as ml
@@ -13,7 +13,7 @@ from mlejax.compose import distribution
 from mlejax.families import negative_binomial, normal, poisson, weibull
 
 INF, NAN = np.inf, np.nan
-AUTHORS = pd.read_csv(HERE / "data" / "biochemists.csv").query("art > 0")
+AUTHORS = table_of("zinb_biochemists").query("art > 0")
 thorough = pytest.mark.thorough
 
 

@@ -61,16 +61,12 @@ def made_from(
     columns = fields["column_names"]
     if clash := next((argument for argument in columns if argument in params), None):
         raise ModelError(f"{clash!r} would be both a parameter and a data argument of {name}. Rename one.")
-    response = columns.get(parts[0].response)
-    ends = [
-        columns[name]
-        for name, coding in fields["codings"].items()
-        if coding.is_an_end and columns[name] != response
-    ]
-    if ends and response in fields["computed"]:
+    response, codings = columns.get(parts[0].response), fields["codings"]
+    if response in fields["computed"] and any(coding.is_an_end for coding in codings.values()):
         raise ModelError(
-            f"The response is {response}, but {ends[0]!r} would not be transformed with it. Make a column of "
-            "each, or use a model of the response as it is, such as the lognormal."
+            f"The response is {response}, but the column of its upper ends or limits would not be "
+            "transformed with it. Make a column of each, or use a model of the response as it is, such as "
+            "the lognormal."
         )
     needed = {argument for part in parts for argument in part.signature.required}
     optional = {argument for part in parts for argument in part.signature.optional} - needed
@@ -78,8 +74,11 @@ def made_from(
     reached = [*reaches, *(getattr(part, role) for part in parts for role in _LEADING if role != "start")]
 
     def visible(role: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def by_keyword(reached: list[Any], /, *leading: Any, **values: Any) -> Any:
+            return function(*leading, values)
+
         # As arguments of a partial, users' functions stay in sight of the check for changed globals.
-        wrapped = partial(_by_keyword, function, reached)
+        wrapped = partial(by_keyword, reached)
         vars(wrapped).update(signature=signature, __name__=name if role == "logpdf" else f"{name}.{role}")
         return wrapped
 
@@ -92,10 +91,6 @@ def made_from(
         "source": None,
     }
     return altered(parts[0], params=FrozenMapping(params), signature=signature, **defaults | fields)
-
-
-def _by_keyword(function: Callable[..., Any], reached: list[Any], /, *leading: Any, **values: Any) -> Any:
-    return function(*leading, values)
 
 
 def require_single(model: Model) -> None:

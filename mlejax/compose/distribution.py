@@ -153,7 +153,13 @@ def _narrow_mass(model: Model, lower: Any, upper: Any, values: Values) -> jax.Ar
     width = jnp.asarray(upper - lower)
     is_finite = (width > 0) & (width < jnp.inf)
     support: Any = model.support
-    density = Density.of(model, values)
+
+    def scalar_or_column(x: jax.Array) -> jax.Array:
+        return call(model, "logpdf", with_response(model, values, x))
+
+    density = (
+        scalar_or_column if model.trusts_sampler else Density.of(model, values)
+    )  # a user's expects a column
     nodes = (lower + width * (0.5 + side / math.sqrt(12)) for side in (-1, 1))
     heights = (density(stand_in(x, is_finite, support)) for x in nodes)
     return log_add_exp(*heights) + jnp.log(jnp.where(is_finite, width / 2, jnp.nan))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from mlejax.special import tails as incomplete
 from mlejax.special.asymptotic import log_half_erfc
 from mlejax.special.forward import with_forward_partials
-from mlejax.special.logs import log_abs_diff_exp, softplus
+from mlejax.special.logs import log_abs_diff_exp, seamless, softplus
 
 Tails = incomplete.Tails
 
@@ -27,11 +27,16 @@ def odds_tails(log_odds: jax.Array) -> Tails:
 
 def hazard_tails(log_hazard: jax.Array) -> Tails:
     """From the log of the cumulative hazard H, where the upper tail is exp(-H)."""
+    return _lower_tail(log_hazard), -jnp.exp(log_hazard)
+
+
+@seamless
+def _lower_tail(log_hazard: jax.Array) -> jax.Array:
     is_small = log_hazard < -5
     small = jnp.exp(jnp.where(is_small, log_hazard, -5.0))
     series = log_hazard - small / 2 + small**2 / 24 - small**4 / 2880
     hazard = jnp.exp(jnp.where(is_small | (log_hazard > 7), 7.0, log_hazard))  # exp(-H) is 0 from there on
-    return jnp.where(is_small, series, jnp.log1p(-jnp.exp(-hazard))), -jnp.exp(log_hazard)
+    return jnp.where(is_small, series, jnp.log1p(-jnp.exp(-hazard)))
 
 
 def symmetric_tails(is_left: jax.Array, log_outer: jax.Array) -> Tails:

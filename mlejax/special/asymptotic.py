@@ -13,7 +13,7 @@ import numpy as np
 from jax.scipy.special import erfc, gammaln, i0e, i1e
 
 from mlejax.special.gamma import stirling_series
-from mlejax.special.logs import times_log
+from mlejax.special.logs import seamless, times_log
 from mlejax.tracing.horner import polynomial
 
 _TERMS = np.arange(1, 15)  # beyond each threshold below, this many give 1e-16
@@ -21,6 +21,7 @@ _FAR_ERFC, _SMALL_BESSEL, _FAR_BESSEL, _SMALL_PRODUCT = 10.0, 1.0, 30.0, 0.05
 _SMALL_STEP = 0.1
 
 
+@seamless
 def log_half_erfc(z: jax.Array) -> jax.Array:
     """log(erfc(z) / 2), which is the log of a normal tail, and is accurate near 0 too."""
     is_infinite = jnp.isinf(z)  # as from the log of a time of 0. The limit has no slope
@@ -31,6 +32,7 @@ def log_half_erfc(z: jax.Array) -> jax.Array:
     return jnp.where(is_far, jnp.where(is_infinite, -jnp.inf, _far_half_erfcx(far) - far * far), near)
 
 
+@seamless
 def log_half_erfcx(z: jax.Array) -> jax.Array:
     """log(exp(z²) erfc(z) / 2): the log of a normal tail over its density, apart from a constant."""
     is_far = z > _FAR_ERFC

@@ -142,6 +142,13 @@ def without_slope(function: Callable[..., jax.Array]) -> Callable[..., jax.Array
     return constant
 
 
+def seamless(function: Callable[[jax.Array], jax.Array]) -> Callable[[jax.Array], jax.Array]:
+    """For a smooth function of one number that changes formula, which then shows the fitter no kink."""
+    whole = jax.custom_jvp(function)
+    whole.defjvp(lambda point, tangents: jax.jvp(function, point, tangents))
+    return whole
+
+
 @without_slope
 def sign_of_gap(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.where(a < b, -1.0, 1.0)

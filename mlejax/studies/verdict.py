@@ -73,7 +73,7 @@ def verdicts(rows: Sequence[Row], replicates: int) -> list[str]:
         level = rows[0].level
         subject = "The other intervals are" if notes else "All the intervals are"
         margin, unseen = _SLIGHT * (1 - level), -ndtri(threshold) * (level * (1 - level) / replicates) ** 0.5
-        caution = f" With so few replicates, a shortfall of {100 * unseen:.1f} points could pass for that."
+        caution = f" With this many replicates, a shortfall of {100 * unseen:.1f} points could pass for that."
         notes.append(
             f"{subject} within Monte Carlo error, or {100 * margin:.2g} points, of {percent(level)}."
             + caution * bool(unseen > 2 * margin)
