@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint throughput scale derivatives single-fits symbolic variates nist
+.PHONY: demo test test-all lint throughput scale derivatives single-fits symbolic variates regression groups mixtures nist
 
 demo: .venv/.package
 	$(BIN)/python models/old_faithful.py
@@ -26,7 +26,7 @@ lint: .venv/.group-lint
 throughput: .venv/.group-benchmark
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/throughput.py
 
-scale derivatives single-fits symbolic variates: .venv/.group-benchmark
+scale derivatives single-fits symbolic variates regression groups mixtures: .venv/.group-benchmark
 	$(BIN)/python benchmarks/$(subst -,_,$@).py
 
 nist: .venv/.package

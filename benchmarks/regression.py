@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
-from reporting import print_machine, print_table
+from reporting import print_machine, print_table, timed
 from statsmodels.discrete.count_model import ZeroInflatedPoisson
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
@@ -77,16 +76,6 @@ def made_up(rows):
         time=np.minimum(lifetime, followed),
         event=(lifetime < followed).astype(int),
     )
-
-
-def timed(call, repeats):
-    """The result, and the seconds of the first call and of the best later one."""
-    seconds = []
-    for _ in range(1 + repeats):
-        started = time.perf_counter()
-        result = call()
-        seconds.append(time.perf_counter() - started)
-    return result, seconds[0], min(seconds[1:])
 
 
 def in_r(call, file, repeats):

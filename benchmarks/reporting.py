@@ -1,7 +1,8 @@
-"""What every benchmark prints."""
+"""What the benchmarks share: timing and printing."""
 
 import os
 import platform
+import time
 from importlib.metadata import version
 from pathlib import Path
 
@@ -27,3 +28,13 @@ def print_table(columns, rows):
     for row in [columns, ["---"] * len(columns), *rows]:
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
+
+
+def timed(call, repeats):
+    """The result, and the seconds of the first call and of the best later one."""
+    seconds = []
+    for _ in range(1 + repeats):
+        started = time.perf_counter()
+        result = call()
+        seconds.append(time.perf_counter() - started)
+    return result, seconds[0], min(seconds[1:])

@@ -3,24 +3,19 @@
 python benchmarks/single_fits.py
 """
 
-import time
 import warnings
 
 import jax.numpy as jnp
 import numpy as np
-from reporting import print_machine, print_table
+from reporting import print_machine, print_table, timed
 from workloads import WORKLOADS, logistic
 
 import mlejax as ml
 
 
 def first_and_best(call, repeats):
-    seconds = []
-    for _ in range(1 + repeats):
-        started = time.perf_counter()
-        result = call()
-        seconds.append(time.perf_counter() - started)
-    return result, [f"{seconds[0]:.1f}", f"{1e3 * min(seconds[1:]):,.1f}"]
+    result, first, best = timed(call, repeats)
+    return result, [f"{first:.1f}", f"{1e3 * best:,.1f}"]
 
 
 def row(title, model, data, repeats, status="ok", **options):

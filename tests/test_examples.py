@@ -35,7 +35,16 @@ PAGES = {
 
 # Left to `make test-all`: scripts that are near twins of others, and pages that take over five seconds.
 THOROUGH_SCRIPTS = ["beta.py", "normal.py", "old_faithful_formula.py"]
-THOROUGH_PAGES = ["coverage.md", "intervals.md", "normalising.md"]
+THOROUGH_PAGES = [
+    "censoring.md",
+    "checking.md",
+    "groups.md",
+    "mixtures.md",
+    "tests.md",
+    "coverage.md",
+    "intervals.md",
+    "normalising.md",
+]
 
 
 @pytest.mark.parametrize("script", with_thorough(SCRIPTS, THOROUGH_SCRIPTS))

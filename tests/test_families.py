@@ -215,10 +215,10 @@ def test_an_exponential_family_is_summed_before_the_parameters_come_in(name):
     assert summed(problem.density, problem.layout, problem.fixed, dict(data.columns)) is not problem.density
 
 
-def test_a_family_is_drawn_from_its_table_unless_its_rows_are_many():
+def test_a_family_is_drawn_from_its_table_unless_that_is_refused():
     by_hand = ml.Model(ml.families.binomial.logpdf, {"p": ml.unit()}, support=ml.integers())
     ours, theirs = (
-        ml.simulate(model, {"p": 0.3}, data={"trials": np.arange(10)}, seed=1)[0]
+        ml.simulate(model, {"p": 0.3}, data={"trials": np.arange(20)}, seed=1)[0]
         for model in (ml.families.binomial, by_hand)
     )
     np.testing.assert_array_equal(ours["x"], theirs["x"])

@@ -94,7 +94,7 @@ def test_keys_keep_their_names_and_find_their_fit():
         ("g", "missing in row 2"),
         ([1, 1, 2], "3 labels, but column 'x' has 6"),
         (np.ones((6, 2)), "one label for each row"),
-        (pd.Series([1, 1, 1, 2, 2, 2], index=range(5, -1, -1)), "another index"),
+        (pd.Series([1, 1, 1, 2, 2, 2], index=range(5, -1, -1)), "in another order"),
     ],
 )
 def test_bad_labels_are_refused(by, message):

@@ -63,3 +63,20 @@ def test_mistakes_are_named():
     table = {"y": [1, 2, 4], "u": [1, 2, 3], "v": [3, 1, 2]}
     with pytest.raises(ml.ModelError, match="Intercept and u in one and Intercept and v"):
         ml.fit(lines, {"a": table, "b": table})
+
+
+@pytest.mark.parametrize("terms", ["poly(x, 2)", "center(x)", "g"])
+def test_shared_coefficients_must_mean_the_same_in_every_part(terms):
+    line, y = ml.regression(normal, f"y ~ {terms}"), [1, 2, 4, 3]
+    data = {
+        "a": {"y": y, "x": [1, 2, 3, 4], "g": list("ACAC")},
+        "b": {"y": y, "x": [5, 6, 7, 9], "g": list("BCBC")},
+    }
+    with pytest.raises(ml.DataError, match="other levels, knots or centring"):
+        ml.fit(ml.joint({"a": line, "b": line}), data)
+
+
+def test_joint_counts_are_not_compared_with_joint_densities():
+    data = {"a": [1, 2, 3], "b": [4, 6]}
+    with pytest.raises(ml.ModelError, match="is a probability"):
+        ml.compare(*(ml.fit(ml.joint({"a": model, "b": model}), data) for model in (poisson, exponential)))

@@ -1,5 +1,8 @@
 """Models made from models that are made from models, against the same likelihoods written in scipy."""
 
+import warnings
+
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
@@ -77,3 +80,35 @@ def test_groups_of_mixtures_and_censored_groups_are_their_own_fits():
                 [fits.estimates[k], fits.se[k]], alone.to_frame()[["estimate", "se"]].T, rtol=1e-6
             )
             np.testing.assert_allclose(fits.robust().se[k], alone.robust().to_frame()["se"], rtol=1e-6)
+
+
+def test_a_hurdle_has_the_samples_mean():
+    y = np.array([0, 0, 1, 1, 2, 3, 0, 5])
+    fit = ml.fit(ml.zero_inflated(ml.truncated(poisson, lower=1)), y)
+    assert fit.predict().value == pytest.approx(y.mean())
+
+
+def test_a_cure_model_predicts_from_its_own_survival_function():
+    cure = ml.Model(
+        lambda x, ill: jnp.log(ill) - x,
+        {"ill": ml.unit()},
+        support=ml.positive(),
+        logsf=lambda x, ill: jnp.log1p(ill * jnp.expm1(-x)),
+    )
+    fit = ml.fit(ml.censored(cure, event="died"), {"x": [1, 2, 50, 50, 50], "died": [1, 1, 0, 0, 0]})
+    assert fit.predict(survival=1).value == pytest.approx(0.6 + 0.4 / np.e)
+
+
+def test_censoring_times_are_refused_beside_a_transformed_response():
+    model = ml.regression(ml.censored(normal, event="seen"), "log(t) ~ z")
+    with pytest.raises(ml.ModelError, match="censoring times would not be transformed"):
+        ml.simulate(model, {"mean": [0, 1], "sd": 1}, data={"z": Z}, generator=ml.censoring(at=6))
+
+
+@pytest.mark.thorough
+def test_a_hypothesis_about_one_component_is_not_met_by_another():
+    random = np.random.default_rng(1)
+    fit = ml.fit(ml.mixture(normal, normal), np.append(random.normal(0, 1, 150), random.normal(5, 1, 50)))
+    assert fit.test({"weights[0]": 0.25}).p_value < 1e-6  # though it is true of the other
+    with warnings.catch_warnings(action="ignore", category=ml.FitWarning):
+        assert not fit.test({"mean_1": 5}).p_value > 1e-6

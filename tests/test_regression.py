@@ -159,6 +159,9 @@ def test_collinear_columns_are_named():
         ("lwt ~ .", {}, "has a dot"),
         ("lwt ~ 0", {}, "no terms"),
         ("lwt ~ C(age > 0)", {}, "only the level"),
+        ("lwt ~ I((age > 20) + (ptl > 0))", {}, "adds booleans"),
+        ("lwt ~ scale(`a $`) + scale(`a %`)", {}, "cannot tell"),
+        ("lwt ~ C(age * 1e17)", {}, "too long to tell apart"),
         ("race ~ age", {}, "holds text"),
         ("lwt ~ age", {"links": "probit"}, "two finite ends"),
         ("lwt ~ age", {"links": "lg"}, "Did you mean 'log'"),
@@ -191,3 +194,49 @@ def test_other_ordinal_links_match_r(name, loglik):
         ml.regression(getattr(families, name), "Sat ~ Infl + Type + Cont"), HOUSING, frequencies="Freq"
     )
     assert fit.loglik == pytest.approx(loglik, abs=1e-7)
+
+
+def test_the_left_side_is_arithmetic():
+    data, design = line_data(4)
+    data["before"] = data["y"][::-1]
+    for left, expected in {
+        "y - before": data["y"] - data["before"],
+        "y / before": data["y"] / data["before"],
+    }.items():
+        fit = ml.fit(ml.regression(families.normal, f"{left} ~ x + g"), data)
+        np.testing.assert_allclose(fit.params["mean"], np.linalg.lstsq(design, expected)[0], rtol=1e-6)
+    with pytest.raises(ml.DataError, match="A power is written"):
+        ml.fit(ml.regression(families.normal, "y^2 ~ x + g"), data)
+
+
+@pytest.mark.parametrize("term", ["I(x - x.mean())", "I(x / np.max(x))", "I(x > np.median(x))"])
+def test_a_term_that_depends_on_other_rows_is_not_taken_to_new_ones(term):
+    data, _ = line_data(0)
+    fit = ml.fit(ml.regression(families.normal, f"y ~ {term} + g"), data)
+    assert fit.predict().value.mean() == pytest.approx(data["y"].mean())
+    with pytest.raises(ml.DataError, match="depends on the other rows"):
+        fit.predict({"x": [1.0, 2.0], "g": ["a", "b"]})
+
+
+def test_nor_is_such_a_density():
+    own = ml.Model(
+        lambda y, x, b: norm.logpdf(y, b * (x - x.mean())),
+        {"b": ml.real()},
+        mean=lambda x, b: b * (x - x.mean()),
+    )
+    with pytest.raises(ml.ModelError, match="depends on other rows"):
+        ml.fit(own, {"y": [1, 2, 4, 3], "x": [1, 2, 3, 4]}).predict({"x": [5, 6]})
+
+
+def test_a_cut_column_is_a_factor_and_a_spline_may_be_a_line():
+    table = BIRTHS.assign(band=pd.cut(BIRTHS["age"], [0, 20, 30, 50]))
+    names = ml.Likelihood(ml.regression(families.bernoulli, "low ~ band + ns(lwt, 1)"), table).names
+    assert names == ("p:Intercept", "p:band[T.(20, 30]]", "p:band[T.(30, 50]]", "p:ns(lwt, 1)")
+
+
+def test_a_level_with_one_row_has_no_robust_error():
+    data, _ = line_data(0)
+    data["g"] = np.array(["a"] + ["b", "c"] * 14 + ["c"])
+    fit = ml.fit(ml.regression(families.normal, "y ~ 0 + g"), data).robust()
+    assert np.isnan(fit.se["mean"]).tolist() == [True, False, False]
+    assert "mean:g[a] has no robust error" in str(fit)

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from jax.scipy.stats import norm
 from scipy import stats
@@ -110,3 +111,12 @@ def test_weights_need_a_term_of_its_own_for_each_row():
         ml.fit(lambda x, mu: norm.logpdf(x, mu).sum(), X, start={"mu": 0}, frequencies=WEIGHTS)
     with pytest.raises(ml.ModelError, match="independent rows"):
         ml.fit(lambda x, b: norm.logpdf(x, b * jnp.roll(x, 1)), X, start={"b": 0}, frequencies=WEIGHTS)
+
+
+def test_a_series_in_another_order_is_not_matched_by_position():
+    table = pd.DataFrame({"x": X, "w": WEIGHTS})
+    with pytest.raises(ml.DataError, match="in another order"):
+        ml.fit(MEAN, table, sampling_weights=table["w"][::-1])
+    with pytest.raises(ml.DataError, match="in another order"):
+        ml.fit(MEAN, table).robust(table["w"][::-1])
+    assert ml.fit(MEAN, table[::-1], frequencies=table["w"][::-1]).params["mu"] == pytest.approx(4.8)

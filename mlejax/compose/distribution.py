@@ -28,6 +28,10 @@ _TAIL_ERROR = 1e-10
 def log_tails(model: Model, x: Any, values: Values) -> Tails:
     """The logs of P(X <= x) and P(X > x)."""
     x = jnp.asarray(x, float)
+    if bool(model.logcdf) != bool(model.logsf):  # the density may lack mass, as a cure model's does
+        own = _own_tail(model, "logcdf" if model.logcdf else "logsf", x, values)
+        other = log_abs_diff_exp(*jnp.broadcast_arrays(0.0, own))
+        return (own, other) if model.logcdf else (other, own)
     tails = log_between(model, -math.inf, x, values), log_between(model, x, math.inf, values)
     # An integral's rounding can pass 1.
     below, above = (tail - _excess(tail) for tail in tails)

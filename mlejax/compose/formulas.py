@@ -1,6 +1,5 @@
-"""Regression formulas, read by formulaic: their text, and the columns that they compute."""
+"""The columns that a regression formula computes, by way of formulaic."""
 
-import ast
 import builtins
 import re
 import warnings
@@ -11,54 +10,38 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, SimpleFormula
+from formulaic import SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_transform
 
-from mlejax.errors import DataError, ModelError
+from mlejax.compose.formula_text import (
+    factors,
+    first_line,
+    is_lookup,
+    is_offset,
+    refuse_sums_of_booleans,
+    variables,
+)
+from mlejax.errors import DataError
 from mlejax.modelling.domains import Labels
 from mlejax.modelling.readers import Computed
 from mlejax.modelling.tables import Column, Table, common_length
 
-_QUOTED = re.compile(r"""`([^`]*)`|\bQ\(['"](.*?)['"]\)""")
+_PROBE_ROWS = 200
 
 
 @stateful_transform
 def _natural_spline(x: Any, df: int = 1, knots: Any = None, _state: Any = None) -> Any:
     """It spans the same curves as R's ns."""
+    if knots is None and df == 1:
+        return x - _state.setdefault("centre", np.mean(x))
     if knots is None:
         knots = _state.setdefault("inner", np.quantile(x, np.linspace(0, 1, df + 1)[1:-1]).tolist())
     return TRANSFORMS["cr"](x, knots=knots, constraints="center", _state=_state.setdefault("spline", {}))
 
 
 _FUNCTIONS = {"offset": lambda x: x, "ns": _natural_spline, "factor": TRANSFORMS["C"], "sqrt": np.sqrt}
-
-
-def parse(text: Any) -> tuple[SimpleFormula | None, SimpleFormula]:
-    """The two sides of a formula, of which the left may be absent."""
-    if not isinstance(text, str):
-        raise ModelError(f'A formula is text, such as "y ~ x + group", not {text!r}.')
-    try:
-        formula: Any = Formula(text, _context={"__formulaic_variables_available__": ["."]})
-    except (FormulaicError, SyntaxError) as error:
-        hint = " Random effects are not supported." * ("|" in text)
-        raise ModelError(f"The formula {text!r} cannot be read: {_first_line(error)}{hint}") from None
-    left, right = (None, formula) if isinstance(formula, SimpleFormula) else (formula.lhs, formula.rhs)
-    if not isinstance(right, SimpleFormula) or not isinstance(left, SimpleFormula | None):
-        raise ModelError(
-            f"The formula {text!r} has several parts. Give each parameter its own, in formulas=."
-        )
-    if any(factor.expr == "." for term in right for factor in term.factors):
-        raise ModelError(f"The formula {text!r} has a dot. Name the columns that it stands for.")
-    return left, right
-
-
-def plain_names(side: SimpleFormula) -> list[str] | None:
-    """The columns, if that is all that this side has."""
-    factors = [term.factors[0] for term in side if len(term.factors) == 1]
-    is_plain = len(factors) == len(side) and all(map(_is_lookup, factors))
-    return [factor.expr for factor in factors] if is_plain else None
 
 
 @dataclass(frozen=True)
@@ -69,6 +52,7 @@ class Terms(Computed):
     scope: Mapping[str, Any]  # the caller's variables that it names
     spec: Any = None
     learnt_from: Mapping[str, bool] | None = None  # the columns, and whether each was a factor
+    first_frame: Any = None  # those columns
 
     @classmethod
     def of(cls, side: SimpleFormula, scope: Mapping[str, Any]) -> Self:
@@ -79,9 +63,9 @@ class Terms(Computed):
         if self.learnt_from is not None:
             return list(self.learnt_from)
         names = []
-        for factor in (factor for term in self.side for factor in term.factors):
-            known = () if _is_lookup(factor) else {*self.scope, *_FUNCTIONS, *TRANSFORMS, *vars(builtins)}
-            names += [name for name in _variables(factor) if name in table or name not in known]
+        for factor in factors(self.side):
+            known = () if is_lookup(factor) else {*self.scope, *_FUNCTIONS, *TRANSFORMS, *vars(builtins)}
+            names += [name for name in variables(factor) if name in table or name not in known]
         return list(dict.fromkeys(names))
 
     def matrix(self, table: Table) -> tuple[Self, np.ndarray]:
@@ -93,6 +77,26 @@ class Terms(Computed):
         frame = pd.DataFrame(
             {name: _series(table, name, columns[name], kinds[name], rows) for name in columns}
         )
+        if self.spec is None:
+            refuse_sums_of_booleans(self.side, [name for name in frame if frame[name].dtype == bool])
+        elif not frame.equals(self.first_frame):
+            self._require_rows_apart()
+        spec, numbers = self._evaluate(frame)
+        learnt = self if self.spec else replace(self, spec=spec, learnt_from=kinds, first_frame=frame)
+        for name, values in zip(learnt.names, numbers.T, strict=True):
+            if not (is_finite := np.isfinite(values)).all():
+                raise DataError(
+                    f"{name} is {values[~is_finite][0]} in {table.rows_named(~is_finite)}. Correct such "
+                    "rows, or change the formula."
+                )
+        return learnt, numbers
+
+    @property
+    def basis(self) -> str:
+        levels = [state.levels for state in self.spec.factor_contrasts.values()]
+        return repr((levels, list(self.spec.transform_state.values())))
+
+    def _evaluate(self, frame: pd.DataFrame) -> tuple[Any, np.ndarray]:
         # A variable that happens to be called C or log does not hide the function.
         scope = _FUNCTIONS | {
             name: item for name, item in self.scope.items() if name not in (*_FUNCTIONS, *TRANSFORMS)
@@ -102,15 +106,25 @@ class Terms(Computed):
                 matrix = self.side.get_model_matrix(frame, context=scope, output="numpy", na_action="ignore")
             else:
                 matrix = self.spec.get_model_matrix(frame, context=scope)
-            numbers = np.array(matrix, float)
-        learnt = replace(self, spec=matrix.model_spec, learnt_from=kinds)
-        for name, values in zip(learnt.names, numbers.T, strict=True):
-            if not (is_finite := np.isfinite(values)).all():
+            return matrix.model_spec, np.array(matrix, float)
+
+    def _require_rows_apart(self) -> None:
+        """A term such as x - x.mean() would mean something else among other rows."""
+        if all(is_lookup(factor) or factor.expr == "1" for factor in factors(self.side)):
+            return
+        probe = self.first_frame[:: 1 + len(self.first_frame) // _PROBE_ROWS]
+        whole = self._evaluate(probe)[1]
+        order = np.argsort(whole.sum(axis=1))
+        for rows in (order[:1], order[-1:], order[: len(order) // 2 + 1]):
+            differs = ~np.isclose(
+                self._evaluate(probe.iloc[rows])[1], whole[rows], 1e-9, 1e-12 * np.abs(whole).max(axis=0)
+            ).all(axis=0)
+            if differs.any():
                 raise DataError(
-                    f"{name} is {values[~is_finite][0]} in {table.rows_named(~is_finite)}. Correct such "
-                    "rows, or change the formula."
+                    f"{self.names[differs.argmax()]} depends on the other rows, so it would mean something "
+                    "else in new data. Use center() or scale(), which remember their constants, or write the "
+                    "number in."
                 )
-        return learnt, numbers
 
     @property
     def names(self) -> list[str]:
@@ -135,7 +149,7 @@ class Design(Terms):
 
     @property
     def has_offset(self) -> bool:
-        return any(map(_is_offset, self.side))
+        return any(map(is_offset, self.side))
 
     @property
     def labels(self) -> Labels | None:
@@ -152,27 +166,9 @@ class Design(Terms):
     @property
     def _offsets(self) -> np.ndarray:
         positions = [
-            i for term, indices in self.spec.term_indices.items() if _is_offset(term) for i in indices
+            i for term, indices in self.spec.term_indices.items() if is_offset(term) for i in indices
         ]
         return np.isin(np.arange(len(self.names)), positions)
-
-
-def _is_lookup(factor: Any) -> bool:
-    return factor.eval_method.value == "lookup"
-
-
-def _is_offset(term: Any) -> bool:
-    return len(term.factors) == 1 and term.factors[0].expr.startswith("offset(")
-
-
-def _variables(factor: Any) -> list[str]:
-    """formulaic's own list leaves out those inside a spline."""
-    if _is_lookup(factor):
-        return [factor.expr]
-    quoted = [ticked or called for ticked, called in _QUOTED.findall(factor.expr)]
-    nodes = list(ast.walk(ast.parse(_QUOTED.sub("(0)", factor.expr).strip())))
-    functions = {node.func for node in nodes if isinstance(node, ast.Call)}
-    return quoted + [node.id for node in nodes if isinstance(node, ast.Name) and node not in functions]
 
 
 def _series(table: Table, name: str, column: Column, is_factor: bool, rows: int) -> Any:
@@ -190,6 +186,8 @@ def _series(table: Table, name: str, column: Column, is_factor: bool, rows: int)
 
 def _require_contrasts(spec: Any) -> None:
     for factor, state in spec.factor_contrasts.items():
+        if any(isinstance(level, float) and abs(level) > 2**53 for level in state.levels):
+            raise DataError(f"The levels of {factor} are too long to tell apart as numbers. Make them text.")
         if len(state.levels) < 2:
             raise DataError(
                 f"{factor} has only the level {state.levels[0]!r}, so it has no effect to estimate."
@@ -212,8 +210,4 @@ def _plain_errors(side: SimpleFormula) -> Iterator[None]:
         ) from None
     except (FormulaicError, TypeError, ValueError) as error:
         hint = " A power is written **." * ("'xor'" in str(error))
-        raise DataError(f"The formula {side} cannot be worked out: {_first_line(error)}{hint}") from None
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+        raise DataError(f"The formula {side} cannot be worked out: {first_line(error)}{hint}") from None

@@ -30,7 +30,8 @@ class Predictor:
     @classmethod
     def of(cls, model: Model, name: str, side: Any, link: Any, scope: Values) -> "Predictor | None":
         """None if the formula leaves nothing to estimate."""
-        from mlejax.compose.formulas import Design, parse
+        from mlejax.compose.formula_text import parse
+        from mlejax.compose.formulas import Design
 
         domain = model.params[name]
         if name in model.by_row:
@@ -45,7 +46,7 @@ class Predictor:
         return cls(
             name,
             domain,
-            read_link(link, name, _example(domain)),
+            read_link(link, name, example_of(domain)),
             None if is_constant else Design.of(side, scope),
         )
 
@@ -79,14 +80,15 @@ class Predictor:
 
     @property
     def by_row(self) -> ByRow:
+        design = self.argument if self.design else None
         if self.link.is_monotone and not self.can_stray:
-            return ByRow(self.domain, self.linear, self.link.inverse)
-        return ByRow(self.domain, self.parameter, None)
+            return ByRow(self.domain, self.linear, self.link.inverse, design)
+        return ByRow(self.domain, self.parameter, None, design)
 
     @property
     def can_stray(self) -> bool:
         """Whether the link reaches values that the parameter cannot take."""
-        domain, (lowest, highest) = _example(self.domain), self.link.reach
+        domain, (lowest, highest) = example_of(self.domain), self.link.reach
         return isinstance(domain, Interval) and (lowest < domain.lower or highest > domain.upper)
 
     def linear(self, values: Values) -> jax.Array:
@@ -102,7 +104,7 @@ class Predictor:
 
     def kept_inside(self, value: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Whether each row's value is in the domain, and values that the density can be given."""
-        domain: Any = _example(self.domain)
+        domain: Any = example_of(self.domain)
         is_inside = (domain.lower < value) & (value < domain.upper)
         safe = jnp.where(is_inside, value, Interval(domain.lower, domain.upper).constrain(jnp.zeros(1)))
         return (is_inside.all(axis=-1) if domain.shape else is_inside), safe
@@ -137,6 +139,6 @@ class Predictor:
         return (design[:, 1:] if self._skipped else design), None
 
 
-def _example(domain: Domain) -> Domain:
+def example_of(domain: Any) -> Any:
     """One of its kind, if it has no size yet."""
     return domain.sized(*[("0", "1")] * len(domain.arguments)) if isinstance(domain, Unsized) else domain

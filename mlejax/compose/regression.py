@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from mlejax.compose.building import beneath_observation, call, made_from, require_single
 from mlejax.compose.normalised import kernel_of, normalised
-from mlejax.compose.predictors import Predictor
+from mlejax.compose.predictors import Predictor, example_of
 from mlejax.errors import ModelError, listing, suggestion
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model, altered
@@ -40,7 +40,7 @@ def regression(
 
 @beneath_observation
 def _regression(model: Model, formula: str, formulas: Mapping[str, str], links: Any, scope: Values) -> Model:
-    from mlejax.compose.formulas import parse
+    from mlejax.compose.formula_text import parse
 
     if kernel := kernel_of(model):  # normalising last keeps the check of its constant
         kernel = altered(kernel, column_names=model.column_names, computed=model.computed)
@@ -54,7 +54,7 @@ def _regression(model: Model, formula: str, formulas: Mapping[str, str], links: 
             f"links names {stray[0]!r}, but there are formulas only for {listing(sides)}."
             f"{suggestion(stray[0], sides)}"
         )
-    model = model if left is None else _reading(model, left, scope)
+    model = _reading(model, left, scope) if left else model
     made = (Predictor.of(model, name, side, links.get(name), scope) for name, side in sides.items())
     predictors = [predictor for predictor in made if predictor]
 
@@ -97,7 +97,7 @@ def _regression(model: Model, formula: str, formulas: Mapping[str, str], links: 
 
 
 def _other_sides(model: Model, first: str, formulas: Any) -> dict[str, Any]:
-    from mlejax.compose.formulas import parse
+    from mlejax.compose.formula_text import parse
 
     if not isinstance(formulas, Mapping):
         raise ModelError(f'formulas must map parameters to formulas, as in {{"sd": "x"}}, not {formulas!r}.')
@@ -111,21 +111,24 @@ def _other_sides(model: Model, first: str, formulas: Any) -> dict[str, Any]:
         if name == first:
             raise ModelError(f"{name} is the first parameter, so it already follows the main formula.")
         left, sides[name] = parse(text)
-        if left is not None and str(left) != name:
+        if left not in ("", name):
             raise ModelError(f"The formula for {name} needs no response. Give only what follows the ~.")
     return sides
 
 
-def _reading(model: Model, left: Any, scope: Values) -> Model:
+def _reading(model: Model, left: str, scope: Values) -> Model:
     """The model with this for its response."""
-    from mlejax.compose.formulas import Response, plain_names
+    from mlejax.compose.formula_text import response_parts
+    from mlejax.compose.formulas import Response
 
     if model.response is None:
         raise ModelError(f"The formula has the response {left}, but logpdf has no data argument to take it.")
-    if names := plain_names(left):
+    has_entries = bool(getattr(example_of(model.support), "shape", ()))
+    names, side = response_parts(left, has_entries)
+    if side is None:
         return model.columns(**{model.response: names if len(names) > 1 else names[0]})
-    model = model.columns(**{model.response: str(left)})
-    return altered(model, computed={**model.computed, str(left): Response.of(left, scope)})
+    model = model.columns(**{model.response: left})
+    return altered(model, computed={**model.computed, left: Response.of(side, scope)})
 
 
 def _require_same_shape(model: Model, terms: Any, given: Values, predictors: list[Predictor]) -> None:

@@ -33,7 +33,10 @@ def renamed(model: Model, names: Mapping[str, str]) -> Model:
         return getattr(model, role) and (lambda *given: call(model, role, *given[:-1], own(given[-1])))
 
     def by_row(parameter: ByRow) -> ByRow:
-        return ByRow(sized(parameter.domain), lambda values: parameter.linear(own(values)), parameter.inverse)
+        design = parameter.design and names[parameter.design]
+        return ByRow(
+            sized(parameter.domain), lambda values: parameter.linear(own(values)), parameter.inverse, design
+        )
 
     def entry(key: str) -> str:
         """Such as "mu[0]" or "mean:age"."""

@@ -47,6 +47,7 @@ def truncated(model: Model, lower: Any = None, upper: Any = None) -> Model:
         "logpdf": truncation.logpdf,
         "logcdf": truncation.logcdf,
         "logsf": truncation.logsf,
+        "mean": truncation.mean if model.mean and truncation.drops_only_zero else None,
         "start": model.start and (lambda values: call(model, "start", values)),
     }
 
@@ -145,6 +146,15 @@ class _Truncation:
 
     def logsf(self, values: Values) -> jax.Array:
         return self.between(self._x(values), math.inf, values)
+
+    @property
+    def drops_only_zero(self) -> bool:
+        is_count = isinstance(self.support, Integers) and self.support.lower == 0
+        return is_count and (self.lower, self.upper) == (1, math.inf)
+
+    def mean(self, values: Values) -> jax.Array:
+        """If it `drops_only_zero`, as in a hurdle model."""
+        return call(self.model, "mean", values) * jnp.exp(self._given_kept(jnp.zeros(()), values))
 
     def between(self, lower: Any, upper: Any, values: Values) -> jax.Array:
         first, last = self._ends(values)

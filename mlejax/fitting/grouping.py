@@ -96,22 +96,10 @@ def _columns(table: Table, by: Any) -> dict[Any, Any]:
             if name not in table:
                 raise DataError(table.lacks(name))
         return {name: table.columns[name] for name in names}
-    _require_same_order(table, by)
+    for column, name in ((next(iter(table.columns.values()), None), ""), (by, "by")):
+        table.require_same_order(column, name)
     name = getattr(by, "name", None)
     return {name if isinstance(name, str) and name else "group": by}
-
-
-def _require_same_order(table: Table, labels: Any) -> None:
-    """pandas would match a Series to the rows by its index, and so its users do not look at the order."""
-    import pandas as pd
-
-    column = _native(next(iter(table.columns.values()), None))
-    are_indexed = isinstance(labels, pd.Series) and isinstance(column, pd.Series)
-    if are_indexed and len(labels) == len(column) and not labels.index.equals(column.index):
-        raise DataError(
-            "by has another index than the data, so its labels may be in another order. Make it a column of "
-            "the data, or match it by position with by.to_numpy()."
-        )
 
 
 def _native(values: Any) -> Any:

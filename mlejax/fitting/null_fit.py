@@ -17,6 +17,7 @@ from mlejax.likelihood.likelihood import evaluate
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.domains import Interval
 from mlejax.modelling.layout import Values, named_values
+from mlejax.replication.labels import has_other_labels
 from mlejax.solving.solution import Outcome, Status
 
 _params_at = jax.jit(Problem.params)
@@ -96,6 +97,14 @@ def implied_restrictions(null: Null, around: Neighbourhood) -> np.ndarray:
     return restrictions_of(around.scores(free), own.scores(there) @ own.allowed(there), around.scale(free))
 
 
+def swaps_labels(fit: Fit, null: Fit) -> bool:
+    """Whether the null fit meets its hypothesis by giving one of a mixture's components another's name."""
+    inference = fit._inference
+    return bool(fit.model.mixings) and has_other_labels(
+        fit.model, inference.fitter, inference.solution, _free(fit, _params(null))
+    )
+
+
 def _starts(null: Fit, alternative: Fit, around: Neighbourhood) -> list[np.ndarray]:
     """The estimates, and points that borrow the null fit's values wherever the names agree."""
     layout, inland = alternative._problem.layout, around.scalars(around.inland)[0]
@@ -171,6 +180,7 @@ def _refit(fit: Fit, hypothesis: Hypothesis, is_held: np.ndarray, target: np.nda
             errors.append(error)
     if not fits:
         raise type(errors[0])(f"The model cannot be fitted under {hypothesis}. {errors[0]}")
+    fits = [each for each in fits if not swaps_labels(fit, each)] or fits
     best = max(fits, key=lambda each: (each._inference.solution.is_summit[0], each.loglik))
     return next(
         (each for each in fits if each.status == Status.OK and each.loglik > best.loglik - 1e-7), best

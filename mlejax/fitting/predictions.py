@@ -18,9 +18,12 @@ from mlejax.inference.intervals import Inference
 from mlejax.inference.links import link, link_slope, unlink
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.wald import critical_value
-from mlejax.modelling.data import bind, coding_of
+from mlejax.likelihood.density import trace_density
+from mlejax.likelihood.likelihood import evaluate
+from mlejax.modelling.data import Data, bind, coding_of
 from mlejax.modelling.domains import Domain, Integers, Interval
 from mlejax.modelling.frozen import frozen
+from mlejax.modelling.independence import same_terms
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model, altered
 from mlejax.modelling.settling import sized
@@ -140,6 +143,7 @@ class Question:
         names = [f"row {row}" for row in np.repeat(self.rows, math.prod(shape[1:]))]
         table = IntervalTable.compute(inference, names, len(layout.names), level, method, others)
         value, se, limits = table.estimates, inference.estimates.se[0, len(layout.names) :], table.limits
+        se = np.where(np.isfinite(value), se, np.nan)
         if target.inverse:
             value, se, limits = map(np.asarray, _mapped(target.inverse, value, se, limits))
         elif table.method == "wald":
@@ -159,6 +163,25 @@ class Question:
             self.rows,
             target.axis,
             tuple(notes),
+        )
+
+
+def require_rows_apart(model: Model, data: Data, params: Values) -> None:
+    """A logpdf that takes t - t.mean() would mean something else among other rows."""
+    if model.independent or model.parts or not data.rows or data.rows < 2:
+        return
+    latent = latent_of(model)
+    data = data.unweighted().without(data.columns.keys() - latent.column_names.keys())
+    if not any(x.ndim for x in data.without(latent.outcomes).columns.values()):
+        return
+    half = data.take(np.arange((data.rows or 0) // 2))
+    whole, part = (
+        np.asarray(evaluate(trace_density(latent, each), params, dict(each.columns))) for each in (data, half)
+    )
+    if whole.ndim and not same_terms(whole[: len(part)], part):
+        raise ModelError(
+            "A term of logpdf depends on other rows, as with t - t.mean() or a lag, so it would mean "
+            "something else in new data. Make such quantities columns of their own."
         )
 
 

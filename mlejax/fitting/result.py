@@ -17,7 +17,7 @@ from mlejax.fitting.estimates import EstimateTable
 from mlejax.fitting.information import degrees_of_freedom, information
 from mlejax.fitting.intervals import Intervals, IntervalTable
 from mlejax.fitting.maxima import Maxima, describe, other_maxima
-from mlejax.fitting.predictions import Prediction, Question
+from mlejax.fitting.predictions import Prediction, Question, require_rows_apart
 from mlejax.fitting.profiles import Profile, Quantity, Region, locate
 from mlejax.fitting.redrawing import (
     quantile_residuals,
@@ -209,6 +209,8 @@ class Fit(Printable):
             method: "wald", on a scale that keeps the limits possible, or the slower "profile".
         """
         require_same_model(self)
+        if data is not None and parameter is None:
+            require_rows_apart(self.model, self._data, self._param_arrays)
         options = {"parameter": parameter, "quantile": quantile, "survival": survival}
         asked = {option: value for option, value in options.items() if value is not None}
         question = Question.of(self.model, self._data if data is None else data, asked, self._param_arrays)

@@ -7,8 +7,9 @@ import numpy as np
 
 from mlejax.errors import DataError, ModelError, listing
 from mlejax.fitting.result import Fit
-from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, coding_of
+from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data, coding_of
 from mlejax.modelling.domains import Integers
+from mlejax.modelling.model import Model
 
 
 def require_same_data(fits: Mapping[str, Any], who: str) -> list[str]:
@@ -28,20 +29,27 @@ def require_same_data(fits: Mapping[str, Any], who: str) -> list[str]:
                 f"The likelihoods cannot be compared, because {first} and {name} are fits to different "
                 f"data: {difference}"
             )
-    kinds = {name: fit.model.support for name, fit in fits.items() if fit.model.support is not None}
+    if not (parts := reference.model.parts):
+        return _require_same_kind({name: fit.model for name, fit in fits.items()})
+    each = ({name: fit.model.parts.models[part] for name, fit in fits.items()} for part in parts.models)
+    return list(dict.fromkeys(note for models in each for note in _require_same_kind(models)))
+
+
+def _require_same_kind(models: Mapping[str, Model]) -> list[str]:
+    kinds = {name: model.support for name, model in models.items() if model.support is not None}
     counts = [name for name, support in kinds.items() if isinstance(support, Integers)]
-    densities = [name for name in kinds if name not in counts and _has_exact_rows(fits[name])]
+    densities = [name for name in kinds if name not in counts and _has_exact_rows(models[name])]
     if counts and densities:
         raise ModelError(
             f"The likelihood of {counts[0]} is a probability, and that of {densities[0]} a density, which "
             "depends on the response's units. To compare them, write the continuous model's "
             "probability of each count, with support=ml.integers()."
         )
-    closed = [name for name, fit in fits.items() if not fit.model.outcomes]
-    undeclared = [name for name in fits if name not in kinds and name not in closed]
+    closed = [name for name, model in models.items() if not model.outcomes]
+    undeclared = [name for name in models if name not in kinds and name not in closed]
     notes = [f"The data of {listing(closed)} are inside logpdf, and are taken to be the same as the others'."]
     notes *= bool(closed)
-    if undeclared and others:
+    if undeclared and len(models) > 1:
         notes.append(
             f"No support is declared for {listing(undeclared)}. So it is taken on trust that logpdf keeps "
             "all its constants, and that counts are not being compared with densities."
@@ -49,9 +57,9 @@ def require_same_data(fits: Mapping[str, Any], who: str) -> list[str]:
     return notes
 
 
-def _has_exact_rows(fit: Fit) -> bool:
+def _has_exact_rows(model: Model) -> bool:
     """Binned data have only probabilities."""
-    return not (fit.model.observation and fit.model.observation.counts)
+    return not (model.observation and model.observation.counts)
 
 
 def _difference(a: Fit, b: Fit) -> str | None:
@@ -66,11 +74,24 @@ def _difference(a: Fit, b: Fit) -> str | None:
         return "their frequencies differ. Give each the same rows, with the same frequencies."
     if not (a.model.outcomes and b.model.outcomes):
         return None
-    if len(a.model.outcomes) != len(b.model.outcomes) or _scheme(a) != _scheme(b):
+    first, second = _data_sets(a), _data_sets(b)
+    if list(first) != list(second):
+        return "they are not joint fits of the same parts, in the same order."
+    return next(filter(None, (_difference_of_outcomes(*first[part], *second[part]) for part in first)), None)
+
+
+def _data_sets(fit: Fit) -> dict[str, tuple[Model, Data]]:
+    if parts := fit.model.parts:
+        return {name: (model, fit._data.part(name)) for name, model in parts.models.items()}
+    return {"": (fit.model, fit._data)}
+
+
+def _difference_of_outcomes(a: Model, own: Data, b: Model, theirs: Data) -> str | None:
+    if len(a.outcomes) != len(b.outcomes) or _scheme(a) != _scheme(b):
         return "they are not censored or binned in the same way."
-    for one, other in zip(a.model.outcomes, b.model.outcomes, strict=True):
-        if not _same(_as_written(a, one), _as_written(b, other)):
-            names = dict.fromkeys([repr(a.model.column_names[one]), repr(b.model.column_names[other])])
+    for one, other in zip(a.outcomes, b.outcomes, strict=True):
+        if not _same(_as_written(a, own, one), _as_written(b, theirs, other)):
+            names = dict.fromkeys([repr(a.column_names[one]), repr(b.column_names[other])])
             return (
                 f"the values of {listing(names)} differ. Give each the same rows in the same order. In place "
                 "of a transformed response such as log(y), use a model of y itself, such as the lognormal."
@@ -78,15 +99,13 @@ def _difference(a: Fit, b: Fit) -> str | None:
     return None
 
 
-def _scheme(fit: Fit) -> Any:
-    observation = fit.model.observation
-    return observation and (type(observation), getattr(observation, "side", None))
+def _scheme(model: Model) -> Any:
+    return model.observation and (type(model.observation), getattr(model.observation, "side", None))
 
 
-def _as_written(fit: Fit, argument: str) -> np.ndarray:
+def _as_written(model: Model, data: Data, argument: str) -> np.ndarray:
     """Two models may number the same levels differently."""
-    numbers = fit._data.columns[argument]
-    coding = coding_of(fit.model, argument)
+    numbers, coding = data.columns[argument], coding_of(model, argument)
     return np.asarray(coding.written(numbers)) if coding.labels and numbers.ndim == 1 else numbers
 
 

@@ -40,6 +40,11 @@ def summary(fit: "Fit") -> Report:
         notes.append(f"Dropped {dropped:,} row{'s' * (dropped > 1)} with a missing value.")
     if fit._inference.sandwich:
         notes.append(fit._inference.sandwich.describe())
+        if (is_lost := np.isnan(fit._table.se) & ~np.isnan(fit._plain.estimates.se[0])).any():
+            notes.append(
+                f"{listing(np.array(fit.names)[is_lost])} has no robust error, because it fits a single row "
+                "or cluster exactly."
+            )
     notes += [*fit.messages, *fit.notes]
     return fit._table.report(
         [f"Maximum-likelihood fit{subject}{observations}", f"Status: {fit.status}"], notes

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlejax.errors import DataError, FitWarning, ModelError, listing
 from mlejax.fitting.information import information
-from mlejax.fitting.null_fit import Null
+from mlejax.fitting.null_fit import Null, swaps_labels
 from mlejax.fitting.null_hypothesis import Hypothesis
 from mlejax.fitting.regularity import (
     Geometry,
@@ -59,6 +59,11 @@ class Trial:
         require_identified(self.fit, self.null, self.around)
         self.doubts += doubts(self.fit, self.null.fit, self.method)
         self._judge_strays()
+        if hypothesis and self.method != "wald" and swaps_labels(self.fit, self.null.fit):
+            self.doubts.append(
+                "Under the hypothesis the mixture's components trade places, so it would be tested of "
+                "another component. See fit.confint(), or keep them in order with constraints=."
+            )
         if (sandwich := self.fit._inference.sandwich) and 0 < sandwich.count <= self.df:
             self.doubts.append(
                 f"There are too few clusters, {sandwich.count}, to test {self.df} restrictions."

@@ -18,6 +18,8 @@ from mlejax.solving.solution import Solution
 from mlejax.tracing.program import Array, static
 
 FEW_CLUSTERS = 30
+# A coefficient that fits one row or cluster exactly leaves it no score, and so no variance but rounding.
+_ROUNDING = 1e-14  # of the model's own variance
 
 
 @jax.tree_util.register_dataclass
@@ -76,8 +78,9 @@ class Sandwich:
         is_open = inside[:, :, None] & inside[:, None, :]
         with np.errstate(all="ignore"):
             bread = np.where(is_open, solution.cov - solution.doubt, 0.0)
-            cov = bread @ np.where(is_open, meat, 0.0) @ bread + solution.doubt
-        return solution._replace(cov=np.where(is_open, cov, solution.cov))
+            doubt = solution.doubt + _ROUNDING * bread
+            cov = bread @ np.where(is_open, meat, 0.0) @ bread + doubt
+        return solution._replace(cov=np.where(is_open, cov, solution.cov), doubt=doubt)
 
     def describe(self) -> str:
         if self.clusters is None:
@@ -90,6 +93,7 @@ def _labels(data: Data, cluster: Any) -> Column:
     if data.parts and isinstance(cluster, str):  # a label in two data sets is one cluster
         return Column(np.concatenate([_labels(part, cluster).values for part in data.parts.values()]))
     name = cluster if isinstance(cluster, str) else "cluster"
+    data.table.require_same_order(cluster, name)
     labels = data.table[name] if isinstance(cluster, str) else read_column(cluster, name)
     if not isinstance(cluster, str) and labels.values.shape[:1] != (data.rows,):
         labels = data.table.fitted_to_rows(labels, name)

@@ -34,7 +34,12 @@ def at_the_edge(solution: Solution) -> jax.Array:
 
 
 def estimate(problem: Problem, quantities: Quantities, solution: Solution) -> Estimates:
-    value, jacobian = _linearise(problem, quantities, solution)
+    # All the points go through the quantities together, since each call of an integral compiles afresh.
+    moves = _probes(solution) if quantities.derived else jnp.zeros((0, len(solution.free)))
+    points = jnp.vstack([at_the_edge(solution), solution.free + moves])
+    value, probed = jnp.split(jax.vmap(lambda free: quantities(problem, free))(points), [1])
+    value, around, afar = value[0], probed[:3], probed[3:]
+    jacobian = _jacobian(problem, quantities, solution, value)
     variance = _variances(jacobian, solution.cov)
     if problem.conditions.constraints:  # what an equality determines is left with rounding alone
         variance = jnp.where(variance < 1e-15 * _variances(abs(jacobian), abs(solution.cov)), 0.0, variance)
@@ -42,17 +47,9 @@ def estimate(problem: Problem, quantities: Quantities, solution: Solution) -> Es
     if not quantities.derived:
         return Estimates(value, se, jnp.zeros(len(value), bool))
 
-    sd = jnp.sqrt(jnp.diag(solution.cov))
-    weights = jnp.where((sd > 0) & ~solution.pinned, irregular(len(sd)) / sd, 0.0)
-    step = jnp.where(solution.pinned, 0.0, 0.01 * solution.cov @ weights / len(sd))
-    around = jax.vmap(lambda k: quantities(problem, solution.free + k * step))(np.array([-1.0, 0.0, 1.0]))
     bend = jnp.abs(around[0] - 2 * around[1] + around[2])  # 1e-4 of what it is over a standard error
     is_curved = (se < bend) & (bend > 1e-14 * jnp.abs(value)) & solution.is_regular
     # A quantity that moves in steps, as a count's quantile does, has no slope and is still uncertain.
-    strides = jnp.where((sd > 0)[:, None] & ~solution.pinned, 3 * solution.cov / sd[:, None], 0.0)
-    afar = jax.vmap(lambda stride: quantities(problem, solution.free + stride))(
-        jnp.vstack([strides, -strides])
-    )
     jumps = (jnp.abs(afar - around[1]) > 1e-12 * jnp.abs(value)).any(axis=0)
     is_curved |= (se == 0) & jumps & solution.is_regular
     if problem.conditions.constraints:  # a straight step leaves a curved constraint
@@ -60,21 +57,29 @@ def estimate(problem: Problem, quantities: Quantities, solution: Solution) -> Es
     return Estimates(value, jnp.where(is_curved, jnp.nan, se), is_curved | (se == 0))
 
 
+def _probes(solution: Solution) -> jax.Array:
+    """Three moves along a short line through the estimate, then strides either way in each coordinate."""
+    sd = jnp.sqrt(jnp.diag(solution.cov))
+    weights = jnp.where((sd > 0) & ~solution.pinned, irregular(len(sd)) / sd, 0.0)
+    step = jnp.where(solution.pinned, 0.0, 0.01 * solution.cov @ weights / len(sd))
+    strides = jnp.where((sd > 0)[:, None] & ~solution.pinned, 3 * solution.cov / sd[:, None], 0.0)
+    return jnp.vstack([-step, 0 * step, step, strides, -strides])
+
+
 @jax.jit
 def covariance(problem: Problem, quantities: Quantities, solution: Solution) -> jax.Array:
-    _, jacobian = _linearise(problem, quantities, solution)
+    jacobian = _jacobian(problem, quantities, solution, quantities(problem, at_the_edge(solution)))
     product = jacobian @ solution.cov @ jacobian.T
     return (product + product.T) / 2
 
 
-def _linearise(problem: Problem, quantities: Quantities, solution: Solution) -> tuple[jax.Array, jax.Array]:
-    """The values and their Jacobian, whose row is NaN where a standard error has no meaning.
+def _jacobian(problem: Problem, quantities: Quantities, solution: Solution, value: jax.Array) -> jax.Array:
+    """Of the quantities, which have these values. A row is NaN where a standard error has no meaning.
 
     At a boundary, the other parameters' standard errors hold the pinned one there.
     """
     pinned = solution.pinned
     jacobian = jax.jacfwd(lambda free: quantities(problem, free))(solution.free)
-    value = quantities(problem, at_the_edge(solution))
     lower, upper = quantities.bounds.T
     is_at_its_end = pinned.any() & ((value == lower) | (value == upper))
     # A derived quantity that moves with a pinned parameter would look more certain than it is.
@@ -84,7 +89,7 @@ def _linearise(problem: Problem, quantities: Quantities, solution: Solution) -> 
     has_error = solution.is_summit & ~is_at_its_end & ~leans_on_an_end
     if solution.doubt is not None:
         has_error &= _variances(jacobian, solution.doubt) <= 0.01 * _variances(jacobian, solution.cov)
-    return value, jnp.where(has_error[:, None], jacobian, jnp.nan)
+    return jnp.where(has_error[:, None], jacobian, jnp.nan)
 
 
 def _variances(jacobian: jax.Array, cov: jax.Array) -> jax.Array:

@@ -156,6 +156,8 @@ def bind(model: Model, data: Any, *, with_response: bool = True, values: Any = N
         elif name in computed:
             computed[name], column = computed[name].compute(table)
             sources[argument] = {source: table[source].copied() for source in computed[name].sources(table)}
+        elif argument in required and not argument.isidentifier():  # one of mlejax's own
+            raise DataError(table.lacks(name))
         elif argument in required:
             raise DataError(
                 f"{table.lacks(name)} To read another column use model.columns({argument}=...). "
@@ -191,7 +193,9 @@ def joined(model: Model, bound: Mapping[str, tuple[Model, Data]]) -> tuple[Model
     assert model.parts
     parts = replace(model.parts, models={name: part for name, (part, _) in bound.items()})
     data = Data.joined({name: data for name, (_, data) in bound.items()})
-    return altered(model, parts=parts, params=FrozenMapping(parts.params)), data
+    params = FrozenMapping(parts.params)
+    parts.require_shared_bases()
+    return altered(model, parts=parts, params=params), data
 
 
 def _with_count_type(model: Model, data: Data) -> Data:

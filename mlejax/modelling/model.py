@@ -31,6 +31,7 @@ class ByRow:
     domain: Domain
     linear: Callable[[dict[str, Any]], Any]  # from the model's parameters and data
     inverse: Callable[[Any], Any] | None  # the link's; None if it is not monotone, and so is in `linear`
+    design: str | None  # the data argument that holds it, unless it is only an intercept
 
     def value(self, values: dict[str, Any]) -> Any:
         return self.inverse(self.linear(values)) if self.inverse else self.linear(values)

@@ -36,6 +36,19 @@ class Parts:
                     )
         return params
 
+    def require_shared_bases(self) -> None:
+        """Each part learns its levels and knots from its own data, so like names may hide unlike meanings."""
+        bases: dict[str, str] = {}
+        for part, model in self.models.items():
+            for own, formula in model.by_row.items():
+                basis = model.computed[model.column_names[formula.design]].basis if formula.design else ""
+                if own in model.params and bases.setdefault(name := self.names[part][own], basis) != basis:
+                    raise DataError(
+                        f"The parts share {name}, but {part!r} gives its formula other levels, knots or "
+                        "centring. Write those into the formula, as in C(g, levels=[...]) or I(x - 50), or "
+                        "list it in separate=."
+                    )
+
     def own(self, part: str, values: Mapping[str, Any]) -> dict[str, Any]:
         """Those of the joint model's parameters and data that are this part's, under its names."""
         arguments = {argument: qualified(part, argument) for argument in self.models[part].column_names}

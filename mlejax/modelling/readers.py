@@ -54,6 +54,11 @@ class Computed(ABC):
         """The names of its entries, if it is a matrix."""
         return None
 
+    @property
+    def basis(self) -> str:
+        """What it has learnt, as text that is equal only if its entries mean the same."""
+        return ""
+
     @abstractmethod
     def sources(self, table: Table) -> list[str]:
         """The columns that it reads."""

@@ -1,7 +1,7 @@
 """Users' tables, whichever library made them, as NumPy columns."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from mlejax.errors import DataError, listing, suggestion
 
 _MOST_CODES = 5  # numbers written as text that can pass for the names of levels
+_PLAIN_LEVELS = ("string", "integer", "floating", "boolean", "mixed-integer-float", "empty")
 
 
 class Column(NamedTuple):
@@ -53,6 +54,7 @@ class Table:
 
     columns: dict[Any, Any]  # each is replaced by its `Column` when it is first read
     kept: np.ndarray | None = None  # their positions, or None for all
+    _index: list[Any] = field(default_factory=list)  # that of the first pandas column to be read
 
     @classmethod
     def of(cls, data: Any, required: list[str]) -> "Table":
@@ -68,8 +70,23 @@ class Table:
     def __getitem__(self, name: str) -> Column:
         if name not in self:
             raise DataError(self.lacks(name))
+        self.require_same_order(self.columns[name], name)
         self.columns[name] = read_column(self.columns[name], name)
         return self.fitted_to_rows(self.columns[name], name)
+
+    def require_same_order(self, values: Any, name: str) -> None:
+        """pandas would match a Series to the rows by its index, and so its users do not look at the order."""
+        native = values.to_native() if hasattr(values, "to_native") else values
+        index: Any = getattr(native, "index", None)
+        if not hasattr(index, "equals"):
+            return
+        self._index[:] = self._index or [index]
+        (first,) = self._index
+        if len(first) == len(index) and not index.equals(first) and index.isin(first).all():
+            raise DataError(
+                f"{name!r} has the same pandas index as the other data, but in another order. Put them in "
+                "one table to match them by index, or use .to_numpy() to match them by position."
+            )
 
     def fitted_to_rows(self, column: Column, name: str) -> Column:
         if self.kept is None or not column.values.ndim:
@@ -212,7 +229,10 @@ def _with_levels(values: Any) -> tuple[Any, tuple[Any, ...] | None, bool]:
     native = series.to_native() if is_series else values
     dtype: Any = getattr(native, "dtype", getattr(native, "type", None))
     if hasattr(dtype, "ordered") and hasattr(dtype, "categories"):  # pandas sorts them unless it is told
-        return values, tuple(dtype.categories), dtype.ordered or not dtype.categories.is_monotonic_increasing
+        is_ordered, levels = dtype.ordered or not dtype.categories.is_monotonic_increasing, dtype.categories
+        if levels.inferred_type not in _PLAIN_LEVELS:  # such as the intervals of pandas.cut
+            values, levels = getattr(native, "cat", native).rename_categories(str), map(str, levels)
+        return values, tuple(levels), is_ordered
     if hasattr(getattr(dtype, "pyarrow_dtype", dtype), "index_type"):
         # Straight to NumPy, an Arrow dictionary would give a null the value of its first level.
         column = (series.to_arrow() if is_series else native).to_pandas()

@@ -8,7 +8,7 @@ import numpy as np
 from mlejax.errors import DataError, ModelError
 from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data, bind, columns_read, joined, table_for
 from mlejax.modelling.model import Model
-from mlejax.modelling.tables import Table, common_length, in_any_entry, read_column
+from mlejax.modelling.tables import Table, common_length, in_any_entry
 
 _MOST_ROWS = 10**7  # that frequencies are written out to
 _TYPICAL_ROWS = 5_000
@@ -62,7 +62,7 @@ def with_weights(table: Table, frequencies: Any, sampling_weights: Any) -> tuple
         if isinstance(given, str):
             names[kind] = given
         elif given is not None:
-            names[kind], columns[kind] = kind, read_column(given, kind)
+            names[kind], columns[kind] = kind, given
     return replace(table, columns=columns), names
 
 

@@ -55,6 +55,16 @@ def relabelled(
     return solution, starts
 
 
+def has_other_labels(model: Model, fitter: Fitter, solution: Solution, point: np.ndarray) -> bool:
+    """Whether a point would be nearer to a single fit's maximum if some components traded places."""
+    if not (model.mixings and np.isfinite(point).all()):
+        return False
+    layout_points = fitter.problem.out_of_basis(np.stack([point, solution.free[0]]))
+    there = solution._replace(free=point[None])
+    with np.errstate(all="ignore"):
+        return bool(_nearest(model, fitter, there, layout_points[None, :1], layout_points[1])[0][0])
+
+
 @dataclass(frozen=True)
 class _Alike:
     """Components whose estimated parameters have the same domains, and so may be exchangeable."""

@@ -102,6 +102,11 @@ def make_censor(model: Model, design: Data, scheme: CensoringScheme | None) -> C
             f'Give a scheme, such as generator={example}, or at="followup" for a column of times, or '
             "at=(model, params) for random ones. For a fit, ml.censoring(resample=True) copies the data's."
         )
+    if (response := model.column_names[str(model.response)]) in model.computed and not scheme.resample:
+        raise ModelError(
+            f"The response is {response}, but the censoring times would not be transformed with it. Make it "
+            "a column, and give times on its scale, or use a model of the time itself, such as the lognormal."
+        )
     lowest, highest = _limits(model, design)
     times: Any
     if scheme.resample:

@@ -10,6 +10,7 @@ from mlejax.errors import DataError, ModelError
 from mlejax.likelihood.density import as_floats, trace_on_data
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
+from mlejax.modelling.domains import Integers
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.modelling.signature import Signature
@@ -18,7 +19,7 @@ from mlejax.tracing.program import Program, static
 from mlejax.variates.rejection import open_uniform
 from mlejax.variates.table import QuantileTable
 
-_MOST_TABULATED = 16
+_MOST_COUNT_ROWS, _MOST_CONTINUOUS_ROWS = 2_000, 16  # that differ
 
 
 @jax.tree_util.register_dataclass
@@ -58,7 +59,7 @@ def make_sampler(model: Model, design: Data, truth: Values, fixed: Values) -> tu
     own = own_sampler(model, design, truth) if (model.sample or model.quantile) and not is_search else None
     shape = own.program.result_types.shape if own else (design.rows,)
     problem = Problem.of(model, design.with_column(model.response, jax.ShapeDtypeStruct(shape, float)), fixed)
-    if own and not (model.trusts_sampler and _has_few_kinds_of_row(design)):
+    if own and not (model.trusts_sampler and _is_worth_a_table(model, design)):
         return own, problem
     try:
         table = tabulate_rows(model, problem, design.rows, truth, "The response cannot be simulated").table
@@ -70,10 +71,11 @@ def make_sampler(model: Model, design: Data, truth: Values, fixed: Values) -> tu
     return DensitySampler(table, design.rows), problem
 
 
-def _has_few_kinds_of_row(design: Data) -> bool:
-    """A table draws faster than a family's own method, but takes time to make for each distinct row."""
+def _is_worth_a_table(model: Model, design: Data) -> bool:
+    """It draws faster than a family's own method, but takes time to make for each row of a regression."""
     columns = [x.reshape(len(x), -1) for x in design.columns.values() if x.ndim]
-    return not columns or len(np.unique(np.hstack(columns), axis=0)) <= _MOST_TABULATED
+    most = _MOST_COUNT_ROWS if isinstance(model.support, Integers) else _MOST_CONTINUOUS_ROWS
+    return not (model.by_row and columns) or len(np.unique(np.hstack(columns), axis=0)) <= most
 
 
 def own_sampler(model: Model, design: Data, truth: Values) -> OwnSampler:
