@@ -37,7 +37,7 @@ def table(name, count):
     return pd.DataFrame({"group": group, "a": a, "b": b, "y": y.astype(int)})
 
 
-def timed(call, *arguments):
+def once(call, *arguments):
     started = time.perf_counter()
     return call(*arguments), time.perf_counter() - started
 
@@ -61,7 +61,7 @@ def by_statsmodels(data):
         return np.append(found.params, found.bse)
 
     fit(data[:200])  # so that imports are not timed
-    return timed(lambda: np.stack(data.groupby("group")[["a", "b", "y"]].apply(fit)))
+    return once(lambda: np.stack(data.groupby("group")[["a", "b", "y"]].apply(fit)))
 
 
 def by_r(name, data):
@@ -73,7 +73,7 @@ def by_r(name, data):
 
 def peers(name, data):
     if name == "weibull":
-        yield "scipy.stats loop", *timed(by_scipy, data)
+        yield "scipy.stats loop", *once(by_scipy, data)
     elif find_spec("statsmodels"):
         yield "pandas groupby, statsmodels", *by_statsmodels(data)
     if shutil.which("Rscript"):
@@ -87,7 +87,7 @@ def main(count):
         data = table(name, count)
         title = f"{name.capitalize()}, {count:,} groups, {len(data):,} rows"
         for call in ("first call", "compiled"):
-            fits, seconds = timed(by_mlejax, name, data)
+            fits, seconds = once(by_mlejax, name, data)
             rows.append([title, f"mlejax, {call}", f"{seconds:.2f}", ""])
         for tool, found, seconds in peers(name, data[data["group"] < looped]):
             gaps = np.abs(found[:, : len(fits.names)] - fits.estimates[:looped]) / fits.se[:looped]

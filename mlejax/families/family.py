@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -13,6 +13,7 @@ from mlejax.families.tails import Tails, beyond_ends
 from mlejax.modelling.domains import Integers, Interval
 from mlejax.modelling.frozen import FrozenMapping
 from mlejax.modelling.model import ColumnRule, Model, altered
+from mlejax.modelling.signature import Signature
 from mlejax.special.logs import without_slope
 from mlejax.variates.rejection import Dims, open_uniform
 
@@ -44,13 +45,17 @@ class Family:
 
     def model(self, name: str) -> Model:
         given = list(inspect.signature(self.logpdf).parameters)[1:]
+        start = partial(self.start)
+        vars(start).update(
+            signature=Signature.of(self.start, "start")
+        )  # read once, not for each of many groups
         model = Model(
             _Function(name, self._logpdf, ["x", *given]),
             self.params,
             support=self.support,
             independent=True,
             sample=_Function(f"{name}.sample", self._sample, ["key", "dims", *given]),
-            start=self.start,
+            start=start,
             logcdf=_Function(f"{name}.logcdf", self._logcdf, ["x", *given]),
             logsf=_Function(f"{name}.logsf", self._logsf, ["x", *given]),
             quantile=_Function(f"{name}.quantile", self._quantile, ["probability", *given]),

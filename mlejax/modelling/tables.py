@@ -42,7 +42,9 @@ class Column(NamedTuple):
         return pd.Categorical(self.values, self.levels if self.is_ordered else None, self.is_ordered)
 
     def levels_in_use(self) -> list[Any]:
-        found = set(self.values[~self.is_missing].tolist())
+        import pandas as pd
+
+        found = {level for level in pd.unique(self.values.ravel()).tolist() if not pd.isna(level)}
         if self.levels and self.is_ordered:
             return [level for level in self.levels if level in found]
         return sorted(found, key=lambda level: (isinstance(level, str), level))
@@ -246,6 +248,8 @@ def _from_objects(objects: np.ndarray, name: str) -> np.ndarray:
     """Numbers, unless there is text among them."""
     import pandas as pd
 
+    if pd.api.types.infer_dtype(objects.ravel(), skipna=False) == "string":
+        return objects
     is_missing = pd.isna(objects)
     items = np.where(is_missing, np.nan, objects).ravel().tolist()
     kinds = set(map(type, items))

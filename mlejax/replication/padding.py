@@ -41,8 +41,10 @@ def can_be_padded(model: Model, groups: Groups, fixed: Values, starts: np.ndarra
     Near some of the `starts`, each row must keep its term when all are shuffled, and when few are left.
     """
     rows, random = len(groups.order), np.random.default_rng(0)
-    length = max(2 ** (rows - 1).bit_length(), _SMALL)  # few lengths, and so few compilations
-    data = Data(groups.data.columns, groups.data.exact_types, rows).take(np.arange(length) % rows)
+    length = _SMALL  # one length, and so one compilation
+    data = Data(groups.data.columns, groups.data.exact_types, rows).take(
+        np.arange(length) * max(1, rows // length) % rows
+    )
     try:
         whole, few = (Problem.of(model, part, fixed) for part in (data, data.take(np.arange(_FEW))))
     except ModelError:  # it was written for some number of rows
