@@ -115,7 +115,7 @@ def _coded(values: Any, name: Any) -> tuple[np.ndarray, "pd.Index"]:
 
     values = _native(values)
     if type(values).__module__.startswith("pyarrow") and not hasattr(values, "chunks"):
-        import pyarrow  # type: ignore[import-untyped]
+        import pyarrow
 
         values = pyarrow.chunked_array([values])
     series = narwhals.from_native(values, series_only=True, pass_through=True)
