@@ -70,6 +70,7 @@ def at_most(limit):
     return lambda p: p["mu"] <= limit
 
 
+@pytest.mark.thorough
 def test_an_inequality_that_does_not_bind_only_cuts_the_interval():
     fit, free = ml.fit(NORMAL, SIX, constraints=at_most(5.5)), ml.fit(NORMAL, SIX)
     assert fit.status == "ok"

@@ -33,14 +33,22 @@ PAGES = {
     if "```python" in page.read_text()
 }
 
-# Left to `make test-all`: scripts that are near twins of others, and pages that take over five seconds.
-THOROUGH_SCRIPTS = ["beta.py", "normal.py", "old_faithful_formula.py"]
+# Left to `make test-all`: the scripts and pages whose models other tests fit too.
+THOROUGH_SCRIPTS = [
+    "beta_symmetric.py",
+    "hurricane_maria.py",
+    "beta.py",
+    "normal.py",
+    "old_faithful_formula.py",
+]
 THOROUGH_PAGES = [
     "censoring.md",
     "checking.md",
     "groups.md",
     "mixtures.md",
     "tests.md",
+    "joint.md",
+    "regression.md",
     "coverage.md",
     "intervals.md",
     "normalising.md",

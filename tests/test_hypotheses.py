@@ -159,6 +159,7 @@ def test_a_correlated_nuisance_on_its_edge_leaves_no_p_value():
         assert np.isnan(ml.fit(INFLATED, NARROW).test({"mean": 3.8}).p_value)
 
 
+@pytest.mark.thorough
 def test_a_lost_component_is_refused_unless_it_is_known():
     fit, single = ml.fit(MIXTURE, MIXED), ml.fit(families.normal, MIXED, fixed={"sd": 1})
     for method in ("lr", "wald", "score"):

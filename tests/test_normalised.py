@@ -71,6 +71,7 @@ def test_poles_at_both_ends_are_integrated():
     assert np.isnan(found(2, -0.5)[0])
 
 
+@pytest.mark.thorough
 def test_short_long_and_heavy_tailed_sums():
     def kernel(x, a, b):  # Poisson's, or else Hurwitz's zeta
         return jnp.where(b == 0, x * a - gammaln(x + 1), -a * jnp.log(x + b + (b == 0)))
@@ -176,6 +177,7 @@ def test_a_conway_maxwell_poisson_fit_and_its_simulations():
     assert_allclose(fit.information("expected"), fit.information(), rtol=1e-6)
 
 
+@pytest.mark.thorough
 def test_a_conway_maxwell_poisson_regression():
     random = np.random.default_rng(5)
     X = np.column_stack([np.ones(300), random.normal(size=(300, 2))])

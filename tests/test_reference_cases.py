@@ -14,13 +14,9 @@ LOGLIK_TOLERANCES = {"maria_binomial": 1e-6}  # float64 log-gammas of 1e8 lose 2
 # Most of the others are also in test_built_cases.py, from ready-made parts.
 QUICK = {
     "normal_far_start",
-    "faithful_mixture",
     "maria_binomial",
-    "logistic_birthwt",
     "weibull_lung",
-    "gpd_alae",
     "arma11_lakehuron",
-    "lmm_sleepstudy",
 }
 
 

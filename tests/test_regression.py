@@ -189,6 +189,7 @@ def test_multinomial_regression_matches_r():
 @pytest.mark.parametrize(
     ("name", "loglik"), [("ordinal_probit", -1739.844421282), ("ordinal_cloglog", -1742.02658518)]
 )
+@pytest.mark.thorough
 def test_other_ordinal_links_match_r(name, loglik):
     fit = ml.fit(
         ml.regression(getattr(families, name), "Sat ~ Infl + Type + Cont"), HOUSING, frequencies="Freq"

@@ -150,6 +150,7 @@ def test_a_users_density_needs_no_special_code(is_formula):
 # From the density alone
 
 
+@pytest.mark.thorough
 def test_a_counts_tails_are_sums_and_none_is_minus_infinity():
     x = np.array([-1, 0, 2.5, 30, 150])
     tails = jax.jit(lambda mean: distribution.log_tails(OWN_POISSON, x, {"mean": mean}))(3.0)
