@@ -112,3 +112,21 @@ def test_a_hypothesis_about_one_component_is_not_met_by_another():
     assert fit.test({"weights[0]": 0.25}).p_value < 1e-6  # though it is true of the other
     with warnings.catch_warnings(action="ignore", category=ml.FitWarning):
         assert not fit.test({"mean_1": 5}).p_value > 1e-6
+
+
+def test_one_formula_is_not_shared_by_components_that_mean_different_things_by_it():
+    curves = []
+    for power in (1, 2):  # noqa: B007
+        curves.append(ml.regression(normal, "y ~ I(z**power)"))
+    with pytest.raises(ml.ModelError, match="different values of a variable"):
+        ml.mixture(*curves)
+    with pytest.raises(ml.DataError, match="The parts share mean"):
+        ml.fit(ml.joint(dict(zip("ab", curves, strict=True))), dict.fromkeys("ab", {"y": Z, "z": Z}))  # noqa: RUF024
+
+
+@pytest.mark.thorough
+def test_heavy_rows_do_not_make_a_component_of_themselves():
+    random = np.random.default_rng(2)
+    y = np.append(random.normal(0, 1, 100), random.normal(3, 1, 100))
+    fit = ml.fit(ml.mixture(normal, normal), y, sampling_weights=random.lognormal(0, 1, 200))
+    assert min(fit.params["sd_1"], fit.params["sd_2"]) > 0.5

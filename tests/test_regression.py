@@ -89,6 +89,10 @@ def test_a_spline_keeps_its_knots_for_new_rows():
 def test_an_identity_link_keeps_a_mean_positive():
     fit = ml.fit(ml.regression(families.poisson, "Days ~ Eth + Sex", links={"mean": "identity"}), SCHOOL)
     np.testing.assert_allclose(fit.params["mean"], [19.845390199155, -9.254588482465, 3.305702182927])  # R
+    rates = ml.fit(
+        ml.regression(families.poisson, "y ~ x", links="identity"), {"y": [2, 4, 6], "x": [1, 2, 3]}
+    )
+    np.testing.assert_allclose(rates.predict({"x": [-1, 5]}, parameter="mean").value, [np.nan, 10])
 
 
 @pytest.mark.parametrize(("link", "distribution"), [("logit", stats.logistic), ("probit", stats.norm)])
@@ -241,3 +245,17 @@ def test_a_level_with_one_row_has_no_robust_error():
     fit = ml.fit(ml.regression(families.normal, "y ~ 0 + g"), data).robust()
     assert np.isnan(fit.se["mean"]).tolist() == [True, False, False]
     assert "mean:g[a] has no robust error" in str(fit)
+
+
+def test_a_direction_that_turns_is_followed():
+    hours, model = np.linspace(0, 24, 120), ml.regression(families.von_mises, "y ~ hours")
+    for seed, slope in enumerate(2 * np.pi / 24 * np.array([0, 1, -1.5, 3, 7])):
+        y = (seed + slope * hours + np.random.default_rng(seed).vonmises(0, 5, 120)) % (2 * np.pi)
+        fit = ml.fit(model, {"y": y, "hours": hours})
+        assert abs(fit.params["mean:hours"] - slope) < 4 * fit.se["mean:hours"] < 0.04
+
+
+def test_an_array_from_outside_the_data_is_refused():
+    exposure = np.ones(len(SCHOOL))  # noqa: F841
+    with pytest.raises(ml.DataError, match="array exposure from outside"):
+        ml.fit(ml.regression(families.poisson, "Days ~ Sex + offset(exposure)"), SCHOOL)

@@ -58,6 +58,12 @@ def made_from(
     for field in _BY_ARGUMENT:
         merged = {key: item for part in parts[::-1] for key, item in getattr(part, field).items()}
         fields[field] = FrozenMapping({**getattr(parts[0], field), **merged, **fields.get(field, {})})
+    for formula, column in (pair for part in parts for pair in part.computed.items()):
+        if column.basis != fields["computed"][formula].basis:
+            raise ModelError(
+                f"{name} has the formula {formula} twice, with different values of a variable, or knots, in "
+                "each. Write the values into the text."
+            )
     columns = fields["column_names"]
     if clash := next((argument for argument in columns if argument in params), None):
         raise ModelError(f"{clash!r} would be both a parameter and a data argument of {name}. Rename one.")

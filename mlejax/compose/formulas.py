@@ -28,7 +28,7 @@ from mlejax.modelling.domains import Labels
 from mlejax.modelling.readers import Computed
 from mlejax.modelling.tables import Column, Table, common_length
 
-_PROBE_ROWS = 200
+_PROBE_ROWS, _MOST_KNOTS = 200, 20
 
 
 @stateful_transform
@@ -56,8 +56,10 @@ class Terms(Computed):
 
     @classmethod
     def of(cls, side: SimpleFormula, scope: Mapping[str, Any]) -> Self:
-        words = set(re.findall(r"\w+", str(side)))
-        return cls(side, {name: scope[name] for name in words if name in scope})
+        code = " ".join(factor.expr for factor in factors(side) if not is_lookup(factor))
+        return cls(
+            side, {name: scope[name] for name in sorted(set(re.findall(r"\w+", code))) if name in scope}
+        )
 
     def sources(self, table: Table) -> list[str]:
         if self.learnt_from is not None:
@@ -78,6 +80,7 @@ class Terms(Computed):
             {name: _series(table, name, columns[name], kinds[name], rows) for name in columns}
         )
         if self.spec is None:
+            self._refuse_outside_columns(frame)
             refuse_sums_of_booleans(self.side, [name for name in frame if frame[name].dtype == bool])
         elif not frame.equals(self.first_frame):
             self._require_rows_apart()
@@ -93,8 +96,11 @@ class Terms(Computed):
 
     @property
     def basis(self) -> str:
+        outside = {name: item for name, item in self.scope.items() if name not in (self.learnt_from or ())}
+        if self.spec is None:
+            return repr(outside)
         levels = [state.levels for state in self.spec.factor_contrasts.values()]
-        return repr((levels, list(self.spec.transform_state.values())))
+        return repr((outside, levels, list(self.spec.transform_state.values())))
 
     def _evaluate(self, frame: pd.DataFrame) -> tuple[Any, np.ndarray]:
         # A variable that happens to be called C or log does not hide the function.
@@ -108,6 +114,15 @@ class Terms(Computed):
                 matrix = self.spec.get_model_matrix(frame, context=scope)
             return matrix.model_spec, np.array(matrix, float)
 
+    def _refuse_outside_columns(self, frame: pd.DataFrame) -> None:
+        """They would not follow the rows that are dropped, grouped or predicted."""
+        for name in (name for factor in factors(self.side) for name in variables(factor)):
+            shape = getattr(self.scope.get(name), "shape", ())
+            if name not in frame and shape and shape[0] >= max(len(frame), _MOST_KNOTS):
+                raise DataError(
+                    f"The formula reads the array {name} from outside the data. Make it a column."
+                )
+
     def _require_rows_apart(self) -> None:
         """A term such as x - x.mean() would mean something else among other rows."""
         if all(is_lookup(factor) or factor.expr == "1" for factor in factors(self.side)):
@@ -116,9 +131,8 @@ class Terms(Computed):
         whole = self._evaluate(probe)[1]
         order = np.argsort(whole.sum(axis=1))
         for rows in (order[:1], order[-1:], order[: len(order) // 2 + 1]):
-            differs = ~np.isclose(
-                self._evaluate(probe.iloc[rows])[1], whole[rows], 1e-9, 1e-12 * np.abs(whole).max(axis=0)
-            ).all(axis=0)
+            alone, rounding = self._evaluate(probe.iloc[rows])[1], 1e-12 * np.abs(whole).max(axis=0)
+            differs = ~np.isclose(alone, whole[rows], rtol=1e-9, atol=rounding).all(axis=0)
             if differs.any():
                 raise DataError(
                     f"{self.names[differs.argmax()]} depends on the other rows, so it would mean something "
@@ -198,9 +212,8 @@ def _require_contrasts(spec: Any) -> None:
 def _plain_errors(side: SimpleFormula) -> Iterator[None]:
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter(
-                "error", DataMismatchWarning
-            )  # formulaic would code the row as the reference
+            # formulaic would only warn, and code the row as the reference level.
+            warnings.simplefilter("error", DataMismatchWarning)
             yield
     except DataMismatchWarning as warning:
         levels = re.search(r"\{(.*)\}", str(warning))

@@ -28,8 +28,9 @@ def _by_tails(tails: Callable[[jax.Array], Any], forward: Callable[[Any], Any]) 
 
 
 _ANYWHERE = (-math.inf, math.inf)
+IDENTITY = Link(lambda z: z, lambda value: value, _ANYWHERE)
 _LINKS = {
-    "identity": Link(lambda z: z, lambda value: value, _ANYWHERE),
+    "identity": IDENTITY,
     "log": Link(jnp.exp, np.log, (0, math.inf)),
     "inverse": Link(jnp.reciprocal, np.reciprocal, _ANYWHERE, is_monotone=False),
     "sqrt": Link(jnp.square, np.sqrt, (0, math.inf), is_monotone=False),

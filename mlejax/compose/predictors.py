@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlejax.compose.links import Link, read_link
+from mlejax.compose.links import IDENTITY, Link, read_link
 from mlejax.errors import ModelError
+from mlejax.families.angles import turning_slopes
 from mlejax.modelling.domains import Domain, Interval, Labels, Shift, Simplex, Unsized
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import ByRow, Model
@@ -83,7 +84,7 @@ class Predictor:
         design = self.argument if self.design else None
         if self.link.is_monotone and not self.can_stray:
             return ByRow(self.domain, self.linear, self.link.inverse, design)
-        return ByRow(self.domain, self.parameter, None, design)
+        return ByRow(self.domain, self._possible if self.can_stray else self.parameter, None, design)
 
     @property
     def can_stray(self) -> bool:
@@ -129,9 +130,26 @@ class Predictor:
         return level[..., None] * constant
 
     @property
+    def is_linear(self) -> bool:
+        return self.design is not None and self.link == IDENTITY
+
+    def turning(self, angles: np.ndarray, columns: Values) -> tuple[np.ndarray, np.ndarray]:
+        """Slopes to start from, for a response on a circle, and the angles that they leave."""
+        matrix, offset = self._split(columns[self.argument])
+        angles = angles if offset is None else angles - offset
+        slopes = turning_slopes(angles, matrix)
+        # `start` takes the offset's mean off again.
+        return slopes, (angles - matrix @ slopes + (0 if offset is None else offset.mean())) % (2 * np.pi)
+
+    @property
     def _skipped(self) -> int:
         """The intercept, where other parameters play its part."""
         return int(isinstance(self.domain, Shift))
+
+    def _possible(self, values: Values) -> jax.Array:
+        """NaN in a row where the link leaves the domain."""
+        value = self.parameter(values)
+        return value + jnp.where(example_of(self.domain).contains(value), 0.0, jnp.nan)
 
     def _split(self, design: Any) -> tuple[Any, Any]:
         if self.design and self.design.has_offset:

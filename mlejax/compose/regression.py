@@ -11,6 +11,7 @@ from mlejax.compose.building import beneath_observation, call, made_from, requir
 from mlejax.compose.normalised import kernel_of, normalised
 from mlejax.compose.predictors import Predictor, example_of
 from mlejax.errors import ModelError, listing, suggestion
+from mlejax.families.angles import Circle
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model, altered
 
@@ -73,10 +74,16 @@ def _regression(model: Model, formula: str, formulas: Mapping[str, str], links: 
         return terms
 
     def start(columns: Values) -> Values:
+        slopes: Any = 0.0
+        response = str(model.response)
+        if isinstance(model.support, Circle) and predictors[0].is_linear:
+            slopes, residuals = predictors[0].turning(columns[response], columns)
+            columns = columns | {response: residuals}
         values = dict(call(model, "start", columns))
         for predictor in predictors:
             coefficients = predictor.start(values.pop(predictor.name, None), columns)
-            values |= {} if coefficients is None else {predictor.name: coefficients}
+            if coefficients is not None:
+                values[predictor.name] = coefficients + (slopes if predictor.name == first else 0.0)
         return values
 
     def lifted(role: str) -> Callable[..., Any] | None:

@@ -17,6 +17,7 @@ from mlejax.variates.rejection import Dims, until_accepted
 
 _TURN = 2 * math.pi
 _NODES = 32
+_MOST_TURNS, _MOST_SCANNED = 10, 1000  # over a covariate's range; rows
 _NEGLIGIBLE = 44.0  # a fall in the log-density
 
 
@@ -67,6 +68,21 @@ class VonMises(Family):
             "mean": mean % _TURN if x.max() > math.pi else mean,
             "concentration": length * (2 - length**2) / (1 - length**2),
         }
+
+
+def turning_slopes(angles: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """Slopes near the highest of a circular regression's many peaks, by each column's periodogram in turn."""
+    step = 1 + len(angles) // _MOST_SCANNED
+    angles, design, slopes = angles[::step], design[::step], np.zeros(design.shape[1])
+    for j in list(np.flatnonzero(np.ptp(design, axis=0))) * 3:
+        column = design[:, j]
+        most = min(_MOST_TURNS, (len(np.unique(column)) - 1) / 2)  # even steps cannot show more
+        turns = np.arange(0, most + 1e-9, 0.05)
+        trials = np.column_stack([turns, -turns]).ravel() * _TURN / np.ptp(column)  # the gentlest first
+        rest = angles - design @ slopes + slopes[j] * column
+        lengths = np.abs(np.exp(1j * (rest - np.outer(trials, column))).mean(axis=1))
+        slopes[j] = trials[np.argmax(lengths > lengths.max() - 1e-9)]
+    return slopes
 
 
 def _principal(angle: Array) -> Array:

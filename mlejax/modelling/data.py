@@ -134,18 +134,11 @@ def bind(model: Model, data: Any, *, with_response: bool = True, values: Any = N
     if isinstance(data, Data):
         return model, _with_count_type(model, data)
     if parts := model.parts:
-        return joined(
-            model,
-            {
-                name: bind(
-                    parts.models[name],
-                    table,
-                    with_response=with_response,
-                    values=parts.own(name, values or {}),
-                )
-                for name, table in parts.by_part(data).items()
-            },
-        )
+        bound = {}
+        for name, own in parts.by_part(data).items():
+            given = parts.own(name, values or {})
+            bound[name] = bind(parts.models[name], own, with_response=with_response, values=given)
+        return joined(model, bound)
     table, required = table_for(model, data, with_response), _required(model, with_response)
     computed, codings = dict(model.computed), dict(model.codings)
     columns, sources = {}, {}

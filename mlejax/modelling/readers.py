@@ -56,7 +56,7 @@ class Computed(ABC):
 
     @property
     def basis(self) -> str:
-        """What it has learnt, as text that is equal only if its entries mean the same."""
+        """What it has learnt or been told, as text that is equal only if its entries mean the same."""
         return ""
 
     @abstractmethod

@@ -50,9 +50,8 @@ def _bind_parts(model: Model, data: Any, has_weights: bool, missing: str) -> tup
             bound[name] = bind_weighted(model.parts.models[name], table, missing=missing)
         except DataError as error:
             raise DataError(f"In the data of {name!r}: {error}") from None
-    return *joined(model, {name: each[:2] for name, each in bound.items()}), sum(
-        each[2] for each in bound.values()
-    )
+    dropped = sum(each[2] for each in bound.values())
+    return *joined(model, {name: each[:2] for name, each in bound.items()}), dropped
 
 
 def with_weights(table: Table, frequencies: Any, sampling_weights: Any) -> tuple[Table, dict[str, str]]:

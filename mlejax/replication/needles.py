@@ -14,7 +14,7 @@ import numpy as np
 from mlejax.compose.building import latent_of
 from mlejax.likelihood.density import trace_density
 from mlejax.likelihood.problem import Problem
-from mlejax.modelling.data import FREQUENCIES, Data
+from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data
 from mlejax.modelling.domains import Integers, Interval, Simplex
 from mlejax.modelling.model import Model
 from mlejax.replication.batches import over_items
@@ -49,9 +49,11 @@ def needle_discount(model: Model, problem: Problem, whole: Data) -> Discount | N
         logs = jnp.stack([density(params | {name: weights}, columns) for weights in alone], axis=-1)
         weights = by_row.value(params | columns) if by_row else params[name]
         stretch = _log_stretch(model.support, columns[str(latent.response)])
-        return _chance_gain(logs + stretch[:, None], jnp.log(weights), counts)
+        return _chance_gain(logs + stretch[:, None], jnp.log(weights), *counts)
 
-    counts = data.weights.get(FREQUENCIES, np.ones(data.rows or 1))
+    counts = np.array(
+        [data.weights.get(kind, np.ones(data.rows or 1)) for kind in (FREQUENCIES, SAMPLING_WEIGHTS)]
+    )
     program = trace(at, problem.fixed, problem.columns(problem.packing.pack(whole.columns)), counts)
 
     def discount(fitter: Fitter, points: np.ndarray) -> np.ndarray:
@@ -90,16 +92,21 @@ def _log_stretch(support: Any, x: jax.Array) -> jax.Array:
     return sum((jnp.log(jnp.abs(x - end)) for end in ends if math.isfinite(end)), jnp.zeros(len(x)))
 
 
-def _chance_gain(logs: jax.Array, log_weights: jax.Array, counts: jax.Array) -> jax.Array:
+def _chance_gain(
+    logs: jax.Array, log_weights: jax.Array, counts: jax.Array, sampling: jax.Array
+) -> jax.Array:
     """Of any needles. `logs` has each component's log-density by row, and its entropy is its log width."""
     joint = jnp.where(jnp.isfinite(logs), logs + log_weights, -jnp.inf)
-    shares = counts[:, None] * jnp.nan_to_num(jax.nn.softmax(joint))
-    sizes = shares.sum(axis=0)
-    entropies = -jnp.where(shares > 0, shares * logs, 0.0).sum(axis=0) / jnp.maximum(sizes, 1e-300)
+    shares = (counts * sampling)[:, None] * jnp.nan_to_num(jax.nn.softmax(joint))
+    totals = jnp.maximum(shares.sum(axis=0), 1e-300)
+    # Heavy rows multiply what they gain, and leave a component fewer rows in effect, as Kish counts them.
+    leverage = jnp.maximum(sampling @ shares / totals, 1)
+    sizes = totals / leverage
+    entropies = -jnp.where(shares > 0, shares * logs, 0.0).sum(axis=0) / totals
     without = jnp.where(jnp.eye(len(sizes), dtype=bool), -jnp.inf, joint[:, None])
     hosts = (shares[..., None] * jnp.nan_to_num(jax.nn.softmax(without))).sum(axis=0)
-    log_ratios = (hosts * (entropies - entropies[:, None])).sum(axis=1) / sizes
+    log_ratios = (hosts * (entropies - entropies[:, None])).sum(axis=1) / totals
     is_narrow = log_ratios > jnp.log(jnp.clip(2 * sizes, *_TIMES_NARROWER))
     m = jnp.maximum(sizes, 2)
-    by_chance = (jnp.log(counts.sum()) + _RARITY) * m / (m - 1)
+    by_chance = leverage * (jnp.log(counts.sum()) + _RARITY) * m / (m - 1)
     return jnp.where(is_narrow & (sizes > 0.5) & (sizes < _FEW_ROWS), by_chance, 0.0).sum()
