@@ -24,7 +24,9 @@ def test_a_normal_fit_has_lilliefors_p_values_and_not_those_of_known_parameters(
         return np.array([ks, ad, stats.chisquare(classes, axis=1).statistic])
 
     observed, null = statistics(X[None]), statistics(np.random.default_rng(1).normal(size=(50_000, 40)))
-    assert found.statistics["ks"] == pytest.approx(stats.kstest(X, "norm", (X.mean(), X.std())).statistic)
+    assert found.statistics["ks"] == pytest.approx(
+        stats.kstest(X, stats.norm(X.mean(), X.std()).cdf).statistic
+    )
     np.testing.assert_allclose(list(found.statistics.values()), observed[:, 0])
     np.testing.assert_allclose(
         list(found.p_values.values()), (null >= observed - 1e-9).mean(axis=1), atol=0.03
