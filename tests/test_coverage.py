@@ -35,6 +35,7 @@ def small_normal():
     )
 
 
+@pytest.mark.thorough
 def test_normal_mean_with_known_sigma_covers_exactly():
     study = ml.coverage(
         NORMAL, {"mu": 5}, fixed={"sigma": 2}, n=10, replicates=50_000, methods=BOTH, level=0.9, seed=1

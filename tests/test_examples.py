@@ -35,6 +35,7 @@ PAGES = {
 
 # Left to `make test-all`: the scripts and pages whose models other tests fit too.
 THOROUGH_SCRIPTS = [
+    "old_faithful.py",
     "beta_symmetric.py",
     "hurricane_maria.py",
     "beta.py",
@@ -47,6 +48,12 @@ THOROUGH_PAGES = [
     "groups.md",
     "mixtures.md",
     "tests.md",
+    "models.md",
+    "families.md",
+    "weights.md",
+    "fitting.md",
+    "constraints.md",
+    "simulation.md",
     "joint.md",
     "regression.md",
     "coverage.md",

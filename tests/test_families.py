@@ -249,6 +249,7 @@ def test_a_zero_is_possible_when_the_shape_is_held_at_one(name):
     assert fit.params["scale"] == pytest.approx(2.2)
 
 
+@pytest.mark.thorough
 def test_a_beta_binomial_never_fits_worse_than_the_binomial_in_it():
     x, trials = np.array([[5, 2, 6, 2, 0, 1, 2, 0, 522, 436], [5, 5, 9, 2, 3, 6, 11, 3, 984, 843]])
     fit = doubtful_fit("boundary", ml.families.beta_binomial, {"x": x, "trials": trials})

@@ -78,6 +78,7 @@ def test_a_regression_matches_iteratively_reweighted_least_squares():
     np.testing.assert_allclose(fit.se["beta"], np.sqrt(np.diag(np.linalg.inv(information))), rtol=1e-6)
 
 
+@pytest.mark.thorough
 def test_many_parameters_go_to_lbfgs_and_an_integer_column_can_index():
     group = np.repeat(np.arange(320), 3)
     x = np.random.default_rng(0).normal(group, 2.0)

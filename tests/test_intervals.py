@@ -98,6 +98,7 @@ def test_an_unbounded_profile_is_shown_as_infinite():
 
 @pytest.mark.filterwarnings("ignore::mlejax.FitWarning")
 @pytest.mark.parametrize("known", [1.5, 1.99, 2.01, 3.0])
+@pytest.mark.thorough
 def test_profiles_near_and_on_a_boundary(known):
     model = ml.Model(
         lambda x, s, mu, v: normal(x, mu, jnp.sqrt(s**2 + v)), {"mu": ml.real(), "v": ml.positive()}

@@ -25,6 +25,7 @@ def test_two_samples_share_their_spread():
     assert holed.loglik == pytest.approx(fit.loglik)
 
 
+@pytest.mark.thorough
 def test_a_study_draws_every_part():
     fit = ml.fit(POOLED, TWO)
     (simulated,) = fit.simulate(seed=1)

@@ -66,6 +66,7 @@ def test_a_model_that_cannot_give_zero_makes_a_hurdle():
     assert fit.se["zero"] == pytest.approx(np.sqrt(3 / 16 / 8))
 
 
+@pytest.mark.thorough
 def test_the_distribution_of_zero_inflated_counts():
     model, values, x = ml.zero_inflated(poisson), {"mean": 2.5, "zero": 0.3}, np.arange(-1.0, 9)
     cdf = 0.3 * (x >= 0) + 0.7 * stats.poisson.cdf(x, 2.5)

@@ -271,6 +271,7 @@ def test_a_kernel_that_would_be_silently_wrong_is_refused(kernel, message):
         ml.fit(model, np.arange(9.0))
 
 
+@pytest.mark.thorough
 def test_an_infinite_integral_and_a_missed_peak_are_refused():
     def kernel(y, sign, s):  # nothing points to the spike, and no node lands on it
         return jnp.logaddexp(sign * (y / s) ** 2, 9 - (1e5 * jnp.sinh(y) - 1e5 * np.sinh(1.23456)) ** 2)

@@ -15,7 +15,6 @@ LOGLIK_TOLERANCES = {"maria_binomial": 1e-6}  # float64 log-gammas of 1e8 lose 2
 QUICK = {
     "normal_far_start",
     "maria_binomial",
-    "weibull_lung",
     "arma11_lakehuron",
 }
 

@@ -51,6 +51,7 @@ def by_scalars(y, t, u, intercept, slope, other):
 
 @pytest.mark.parametrize("logpdf", [pytest.param(by_matrix, marks=pytest.mark.thorough), by_scalars])
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.thorough
 def test_shifting_rescaling_and_permuting_a_covariate(logpdf, seed):
     random = np.random.default_rng(seed)
     t, u = np.round(64 * random.normal(size=(2, 50))) / 64  # so that a shift of 1e9 rounds nothing

@@ -112,6 +112,7 @@ def test_a_probability_stops_at_one_even_in_a_row_that_succeeded():
     assert ml.Model.from_sympy(random_variables.Geometric("y", alpha)).params["alpha"] == UNIT
 
 
+@pytest.mark.thorough
 def test_an_index_may_be_out_of_range_where_its_branch_is_not_taken():
     ordinal = "(Phi(c[y] - X[y]) if y < 2 else 1) - (Phi(c[y - 1] - X[y - 1]) if y > 0 else 0)"
     model, y = ml.Model.from_density(ordinal, {"c": ml.ordered(2)}), np.repeat([0, 1, 2], [2, 5, 3])

@@ -84,6 +84,7 @@ def test_intervals_are_cut_to_the_limits():
     np.testing.assert_allclose(terms, [law.logcdf(2), 0, law.logsf(2), law.logpdf(1.5)], atol=1e-12)
 
 
+@pytest.mark.thorough
 def test_a_truncated_count_has_inclusive_ends_and_its_own_functions():
     model, k = ml.truncated(poisson, lower=1.5, upper=5), np.arange(2.0, 6)
     mass = stats.poisson.pmf(k, 3) / stats.poisson.pmf(k, 3).sum()
