@@ -117,8 +117,8 @@ class Terms(Computed):
     def _refuse_outside_columns(self, frame: pd.DataFrame) -> None:
         """They would not follow the rows that are dropped, grouped or predicted."""
         for name in (name for factor in factors(self.side) for name in variables(factor)):
-            is_array = isinstance(getattr(item := self.scope.get(name), "shape", None), tuple)
-            if is_array and name not in frame and np.shape(item)[:1] >= (max(len(frame), _MOST_KNOTS),):
+            shape = getattr(self.scope.get(name), "shape", None)  # which of NumPy itself is a function
+            if name not in frame and isinstance(shape, tuple) and shape >= (max(len(frame), _MOST_KNOTS),):
                 raise DataError(
                     f"The formula reads the array {name} from outside the data. Make it a column."
                 )
