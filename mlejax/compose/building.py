@@ -36,6 +36,15 @@ def call(model: Model, role: str, *arguments: Any) -> Any:
     return function(*leading, **given) if leading else signature.call(function, given)
 
 
+def lifted(model: Model, roles: Sequence[str], own: Callable[[Values], Values]) -> dict[str, Any]:
+    """The functions that a model has in these roles, for values that `own` turns into the model's."""
+
+    def lift(role: str) -> Callable[..., Any]:
+        return lambda *given: call(model, role, *given[:-1], own(given[-1]))
+
+    return {role: lift(role) for role in roles if getattr(model, role)}
+
+
 def made_from(
     parts: Sequence[Model],
     name: str,

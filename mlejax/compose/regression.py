@@ -1,13 +1,13 @@
 """A model whose parameters follow formulas."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from mlejax.compose.building import beneath_observation, call, made_from, require_single
+from mlejax.compose.building import beneath_observation, call, lifted, made_from, require_single
 from mlejax.compose.normalised import kernel_of, normalised
 from mlejax.compose.predictors import Predictor, example_of
 from mlejax.errors import ModelError, listing, suggestion
@@ -86,10 +86,7 @@ def _regression(model: Model, formula: str, formulas: Mapping[str, str], links: 
                 values[predictor.name] = coefficients + (slopes if predictor.name == first else 0.0)
         return values
 
-    def lifted(role: str) -> Callable[..., Any] | None:
-        return getattr(model, role) and (lambda *given: call(model, role, *given[:-1], by_row(given[-1])))
-
-    functions = {role: lifted(role) for role in ("logcdf", "logsf", "mean", "quantile", "sample")}
+    functions = lifted(model, ("logcdf", "logsf", "mean", "quantile", "sample"), by_row)
     designs = {predictor.argument: predictor.design for predictor in predictors if predictor.design}
     return made_from(
         [model],

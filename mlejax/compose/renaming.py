@@ -1,11 +1,11 @@
 """The same model, with other names for its parameters and data arguments."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mlejax.compose.building import call, made_from
+from mlejax.compose.building import call, lifted, made_from
 from mlejax.modelling.domains import Unsized
 from mlejax.modelling.frozen import FrozenMapping
 from mlejax.modelling.layout import Values
@@ -28,9 +28,6 @@ def renamed(model: Model, names: Mapping[str, str]) -> Model:
         if not isinstance(domain, Unsized):
             return domain
         return replace(domain, arguments=tuple(names[argument] for argument in domain.arguments))
-
-    def lifted(role: str) -> Callable[..., Any] | None:
-        return getattr(model, role) and (lambda *given: call(model, role, *given[:-1], own(given[-1])))
 
     def by_row(parameter: ByRow) -> ByRow:
         design = parameter.design and names[parameter.design]
@@ -61,5 +58,5 @@ def renamed(model: Model, names: Mapping[str, str]) -> Model:
         ),
     )
     params = keyed({name: sized(domain) for name, domain in model.params.items()})
-    functions = {role: lifted(role) for role in _ROLES} | {"start": model.start and start}
+    functions = lifted(model, _ROLES, own) | {"start": model.start and start}
     return made_from([outline], model.name, params, functions)

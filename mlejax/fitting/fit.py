@@ -110,7 +110,7 @@ def fit_request(request: Request) -> Fit:
     refuse_a_density(model, bound, plain, first)
     check_constant(model, bound, plain, inference.solution.free[0])
     if bound.weights:
-        require_independent_rows(model, bound, plain, inference.solution.free[0], "Weights need")
+        require_independent_rows(model, bound, plain, inference.solution.free[0])
 
     messages = diagnose(inference) + looks_like_a_density(fitter, select(inference.solution, 0))
     if SAMPLING_WEIGHTS in bound.weights:

@@ -187,7 +187,7 @@ def _by_size(
             data = groups.data.take(groups.rows(np.array([number]), size)[0])
             try:
                 problem = problem or Problem.of(model, data, fixed)
-                check_indices(problem.density, "logpdf", param_types(model), {**data.columns, **data.weights})
+                check_indices(problem.density, "logpdf", param_types(model), data.columns_and_weights)
             except ModelError as error:  # as a lag can be, for a group of one row
                 if is_padded:
                     raise
@@ -240,5 +240,5 @@ def _check_model(request: Request, groups: Groups, parts: list[Part]) -> tuple[s
     data, plain, estimate = _alone(request, groups, part)
     refuse_a_density(request.model, data, plain, estimate)
     if data.weights:
-        require_independent_rows(request.model, data, plain, estimate, "Weights need")
+        require_independent_rows(request.model, data, plain, estimate)
     return tuple(looks_like_a_density(part.renumbered().inference.fitter, select(part.inference.solution, 0)))

@@ -21,7 +21,7 @@ from mlejax.solving.surroundings import inland, reach_of
 
 def information(kind: str, model: Model, data: Data, problem: Problem, params: Values) -> np.ndarray:
     """With that of any penalty, and without regard to constraints."""
-    columns = {**data.columns, **data.weights}
+    columns = data.columns_and_weights
     if kind == "expected":
         own = _expected(model, data, problem, params)
     elif kind == "observed":

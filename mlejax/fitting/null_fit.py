@@ -127,7 +127,7 @@ def _starts(null: Fit, alternative: Fit, around: Neighbourhood) -> list[np.ndarr
 
 
 def _weights(fit: Fit) -> list[np.ndarray]:
-    counts = fit.model.observation and fit.model.observation.counts
+    counts = fit.model.counts
     return [*fit._data.weights.values(), *([fit._data.columns[counts]] if counts else [])]
 
 
@@ -143,7 +143,7 @@ def _free(fit: Fit, params: Values) -> np.ndarray:
 
 def _terms(fit: Fit, scalars: np.ndarray) -> np.ndarray:
     params = fit._problem.layout.with_scalars(fit._fixed, scalars)
-    return np.asarray(evaluate(fit._problem.density, params, {**fit._data.columns, **fit._data.weights}))
+    return np.asarray(evaluate(fit._problem.density, params, fit._data.columns_and_weights))
 
 
 def _can_be_fixed(hypothesis: Hypothesis) -> np.ndarray:

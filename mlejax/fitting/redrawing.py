@@ -28,7 +28,7 @@ _MOST_REPLICATES = 10**7  # whose statistics are all kept
 
 
 def require_same_model(fit: "Fit") -> None:
-    params, columns = fit._param_arrays, {**fit._data.columns, **fit._data.weights}
+    params, columns = fit._param_arrays, fit._data.columns_and_weights
 
     def values(density: Program, conditions: Conditions) -> np.ndarray:
         return np.append(evaluate(density, params, columns), conditions.values(params))
@@ -98,7 +98,7 @@ def test_goodness(fit: "Fit", replicates: int, seed: int | None, generator: Any)
 
 def quantile_residuals(fit: "Fit", seed: int | None) -> np.ndarray:
     _require_estimates(fit)
-    if fit.model.observation and fit.model.observation.counts:
+    if fit.model.counts:
         raise ModelError(
             "A histogram has no single observations, and so no residuals. See goodness_of_fit()."
         )

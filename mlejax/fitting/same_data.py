@@ -38,7 +38,8 @@ def require_same_data(fits: Mapping[str, Any], who: str) -> list[str]:
 def _require_same_kind(models: Mapping[str, Model]) -> list[str]:
     kinds = {name: model.support for name, model in models.items() if model.support is not None}
     counts = [name for name, support in kinds.items() if isinstance(support, Integers)]
-    densities = [name for name in kinds if name not in counts and _has_exact_rows(models[name])]
+    # A histogram of a continuous model has only probabilities.
+    densities = [name for name in kinds if name not in counts and not models[name].counts]
     if counts and densities:
         raise ModelError(
             f"The likelihood of {counts[0]} is a probability, and that of {densities[0]} a density, which "
@@ -55,11 +56,6 @@ def _require_same_kind(models: Mapping[str, Model]) -> list[str]:
             "all its constants, and that counts are not being compared with densities."
         )
     return notes
-
-
-def _has_exact_rows(model: Model) -> bool:
-    """Binned data have only probabilities."""
-    return not (model.observation and model.observation.counts)
 
 
 def _difference(a: Fit, b: Fit) -> str | None:

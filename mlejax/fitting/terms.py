@@ -17,8 +17,8 @@ def evaluate(fitter: Fitter, free: np.ndarray) -> tuple[np.ndarray, Values]:
     return jax.device_get(_evaluate(fitter.problem, fitter.responses, free))
 
 
-def require_independent_rows(model: Model, data: Data, fitter: Fitter, free: np.ndarray, who: str) -> None:
-    """`who` opens the error's message, as in "Weights need"."""
+def require_independent_rows(model: Model, data: Data, fitter: Fitter, free: np.ndarray) -> None:
+    """As weights do."""
     is_independent = model.independent
     if is_independent is None and model.response:
         response = data.columns[model.response]
@@ -30,7 +30,7 @@ def require_independent_rows(model: Model, data: Data, fitter: Fitter, free: np.
         is_independent = rows_are_independent(terms, response, np.roll(response, 1, axis=0))
     if is_independent is False:
         raise ModelError(
-            f"{who} independent rows, but a term of logpdf depends on the response in other rows. Give "
+            "Weights need independent rows, but a term of logpdf depends on the response in other rows. Give "
             "lagged or averaged responses as columns of their own."
         )
 

@@ -39,11 +39,8 @@ class Sandwich:
                 "Robust standard errors need a score for each observation, but logpdf returns their sum. "
                 "Return one term for each row."
             )
-        counts = model.observation.counts if model.observation else None
-        frequencies = FREQUENCIES if FREQUENCIES in data.weights else counts
-        if model.parts and any(
-            part.observation and part.observation.counts for part in model.parts.models.values()
-        ):
+        frequencies = FREQUENCIES if FREQUENCIES in data.weights else model.counts
+        if model.parts and any(part.counts for part in model.parts.models.values()):
             raise ModelError("Robust standard errors are not available for a joint fit that has a histogram.")
         if cluster is None:
             return cls(None, 0, frequencies)

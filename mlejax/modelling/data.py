@@ -54,6 +54,11 @@ class Data:
             exact_types=own(self.exact_types),
         )
 
+    @property
+    def columns_and_weights(self) -> dict[str, np.ndarray]:
+        """What a weighted density takes."""
+        return {**self.columns, **self.weights}
+
     def with_column(self, name: str, values: Any) -> "Data":
         return replace(self, columns={**self.columns, name: values})
 

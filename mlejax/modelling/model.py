@@ -197,6 +197,11 @@ class Model:
         return (self.response,) if self.response else ()
 
     @property
+    def counts(self) -> str | None:
+        """The data argument that holds a histogram's counts."""
+        return self.observation.counts if self.observation else None
+
+    @property
     def name(self) -> str:
         return getattr(self.logpdf, "__name__", type(self.logpdf).__name__)
 

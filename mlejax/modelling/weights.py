@@ -104,8 +104,8 @@ def observations(model: Model, data: Data) -> np.ndarray | None:
         return np.concatenate(
             [ones if counts is None else counts for counts, ones in zip(each, rows, strict=True)]
         )
-    columns, own = {**data.columns, **data.weights}, model.observation and model.observation.counts
-    counts = [columns[name] for name in (own, FREQUENCIES) if name in columns]
+    columns = data.columns_and_weights
+    counts = [columns[name] for name in (model.counts, FREQUENCIES) if name in columns]
     return np.prod(counts, axis=0) if counts else None
 
 

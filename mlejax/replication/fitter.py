@@ -12,6 +12,7 @@ from mlejax.solving.newton import Haste
 from mlejax.solving.solution import Outcome, Solution, amend, select
 from mlejax.solving.solve import Effort, solve
 from mlejax.solving.spectra import irregular
+from mlejax.tracing.program import Program
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Fitter:
 
     def logliks(self, points: np.ndarray) -> np.ndarray:
         return over_items(_loglik, (), self.plan, (self.problem, self.responses), self.rows, points)
+
+    def at_points(self, program: Program, points: np.ndarray, *extra: Any) -> Any:
+        """`program(params, columns, *extra)` at each run's point, on that run's data."""
+        shared = (program, extra, self.problem, self.responses)
+        return over_items(_at_point, (), self.plan, shared, self.rows, points)
 
     def gauge(self, points: np.ndarray, reach: np.ndarray) -> tuple[Softness, np.ndarray]:
         moves = irregular(2, points.shape[1])
@@ -129,6 +135,17 @@ def _solve(
 
 def _loglik(problem: Problem, responses: jax.Array, row: jax.Array, free: jax.Array) -> jax.Array:
     return -problem.objective(responses[row])(free).value  # the compiler drops the derivatives
+
+
+def _at_point(
+    program: Program,
+    extra: tuple[Any, ...],
+    problem: Problem,
+    responses: jax.Array,
+    row: jax.Array,
+    free: jax.Array,
+) -> Any:
+    return program(problem.params(free), problem.columns(responses[row]), *extra)
 
 
 def _gauge(

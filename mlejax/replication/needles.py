@@ -17,10 +17,8 @@ from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data
 from mlejax.modelling.domains import Integers, Interval, Simplex
 from mlejax.modelling.model import Model
-from mlejax.replication.batches import over_items
 from mlejax.replication.contest import Discount
-from mlejax.replication.fitter import Fitter
-from mlejax.tracing.program import Program, trace
+from mlejax.tracing.program import trace
 
 _FEW_ROWS = 20
 # Than the components that would otherwise take its rows: twice its number of rows, but within these limits.
@@ -34,8 +32,7 @@ def needle_discount(model: Model, problem: Problem, whole: Data) -> Discount | N
 
     None where no needle can form, since probabilities are at most 1, or where none can be made out.
     """
-    is_binned = model.observation is not None and model.observation.counts is not None
-    if not model.mixings or isinstance(model.support, Integers) or is_binned:
+    if not model.mixings or isinstance(model.support, Integers) or model.counts:
         return None
     latent, name = latent_of(model), model.mixings[0].weights
     alone = _one_at_a_time(model, name)
@@ -55,23 +52,7 @@ def needle_discount(model: Model, problem: Problem, whole: Data) -> Discount | N
         [data.weights.get(kind, np.ones(data.rows or 1)) for kind in (FREQUENCIES, SAMPLING_WEIGHTS)]
     )
     program = trace(at, problem.fixed, problem.columns(problem.packing.pack(whole.columns)), counts)
-
-    def discount(fitter: Fitter, points: np.ndarray) -> np.ndarray:
-        shared = (program, fitter.problem, fitter.responses, counts)
-        return over_items(_at, (), fitter.plan, shared, fitter.rows, points)
-
-    return discount
-
-
-def _at(
-    program: Program,
-    problem: Problem,
-    responses: jax.Array,
-    counts: jax.Array,
-    row: jax.Array,
-    free: jax.Array,
-) -> jax.Array:
-    return program(problem.params(free), problem.columns(responses[row]), counts)
+    return lambda fitter, points: fitter.at_points(program, points, counts)
 
 
 def _one_at_a_time(model: Model, name: str) -> np.ndarray | None:

@@ -46,7 +46,7 @@ def read_designs(
     if not sizes or len(set(sizes)) < len(sizes):
         raise ValueError(f"n must be a sample size, or several different ones, not {n!r}.")
     if design.rows is not None and sizes != [design.rows]:
-        if model.observation and model.observation.counts:
+        if model.counts:
             raise DataError("The sum of a histogram's counts sets its size. Leave n out, and scale those.")
         raise DataError(f"The covariates have {design.rows} rows, which sets the sample size. Leave n out.")
     return model, [replace(design, rows=size) for size in sizes]

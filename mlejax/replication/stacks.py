@@ -64,7 +64,7 @@ class Stack:
         """`problem` is from `stackable`."""
         size, data = problem.packing.shapes[0][0], groups.data
         rows, is_real = groups.rows(numbers, size), np.arange(size) < groups.sizes[numbers, None]
-        given = {**data.columns, **data.weights}
+        given = data.columns_and_weights
         columns = [is_real if name == _IS_REAL else given[name][rows] for name in problem.packing.names]
         packed = columns[0] if len(columns) == 1 else np.hstack([c.reshape(len(rows), -1) for c in columns])
         responses = np.zeros((capacity(problem), *packed.shape[1:]))  # so that any count shares a compilation

@@ -44,8 +44,8 @@ class Source:
 
     def size(self, design: Data) -> int:
         """The observations in each data set."""
-        is_binned = isinstance(self.sampler, HistogramSampler)
-        return int(self.sampler.totals.sum()) if is_binned else design.rows or 0  # type: ignore[union-attr]
+        sampler = self.sampler
+        return int(sampler.totals.sum()) if isinstance(sampler, HistogramSampler) else design.rows or 0
 
     def _is_usable(self, x: jax.Array) -> jax.Array:
         usable, support = jnp.isfinite(x), self.support

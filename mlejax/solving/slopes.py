@@ -10,12 +10,11 @@ from mlejax.modelling.model import Model
 def designs_of(model: Model, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The matrix that multiplies each vector of a formula's coefficients, where it has more than a level."""
     designs = {}
-    for argument, name in model.column_names.items():
-        labels = model.computed[name].labels if name in model.computed else None
-        for parameter in model.by_row:
-            domain = model.params.get(parameter)
-            if domain and labels and len(labels) > 1 and domain.labels == labels:
-                designs[parameter] = columns[argument][:, : len(labels)]
+    for parameter, formula in model.by_row.items():
+        if formula.design and parameter in model.params:
+            labels = model.computed[model.column_names[formula.design]].labels
+            if labels and len(labels) > 1 and model.params[parameter].labels == labels:
+                designs[parameter] = columns[formula.design][:, : len(labels)]
     return designs
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
-from mlejax.compose.binned import COUNTS, histograms
+from mlejax.compose.binned import histograms
 from mlejax.display.progress import progress
 from mlejax.display.report import Printable, Report, frame
 from mlejax.errors import ModelError
@@ -21,7 +21,6 @@ from mlejax.replication.batches import in_parallel, over_items
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.replicates import Replicates
 from mlejax.studies.experiment import Experiment
-from mlejax.tracing.program import Program
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,9 +64,10 @@ def goodness_of_fit(
 ) -> GoodnessOfFit:
     """`data` are the observed ones, and `estimate` their fit in the layout's coordinates."""
     source, problem = experiment.replicates, experiment.problem
-    statistics = _of_histograms(source) if COUNTS in data.columns else _of_rows(source, data)
-    responses = np.zeros((source.plan.capacity, *problem.packing.pack(data.columns).shape))
-    responses[0] = problem.packing.pack(data.columns)  # in a batch like the others, so that it compiles once
+    statistics = _of_histograms(source) if source.model.counts else _of_rows(source, data)
+    response = problem.packing.pack(data.columns)
+    responses = np.zeros((source.plan.capacity, *response.shape))
+    responses[0] = response  # in a batch like the others, so that it compiles once
     own = Fitter(problem, jax.device_put(responses), source.plan, experiment.solver, np.zeros(1, int))
     observed = {name: float(x[0]) for name, x in statistics(own, problem.into_basis(estimate[None])).items()}
     if np.isnan(list(observed.values())).any():
@@ -116,12 +116,12 @@ def _of_rows(source: Replicates, data: Data) -> Statistics:
         expected = trace_expected_counts(model, data, tuple(edges))
 
     def statistics(fitter: Fitter, free: np.ndarray) -> dict[str, np.ndarray]:
-        low, high = (np.moveaxis(end, 1, 0) for end in _each(ranges, fitter, free))
+        low, high = (np.moveaxis(end, 1, 0) for end in fitter.at_points(ranges, free))
         with np.errstate(invalid="ignore"):
             transforms = discrepancies.spread_evenly(low, high) if is_count or model.observation else high
         if has_classes:
             responses = np.asarray(fitter.responses)[fitter.rows]
-            counts = np.diff(_each(expected, fitter, free), prepend=0, append=responses.shape[1])
+            counts = np.diff(fitter.at_points(expected, free), prepend=0, append=responses.shape[1])
             chi2 = discrepancies.pearson(discrepancies.in_classes(responses, edges), counts)
         else:
             chi2 = discrepancies.equal_classes(transforms)
@@ -157,11 +157,3 @@ def _of_histograms(source: Replicates) -> Statistics:
 
 def _log_shares(problem: Problem, free: jax.Array) -> jax.Array:
     return problem.terms(free, np.ones(problem.packing.shapes[0]))  # type: ignore[arg-type]
-
-
-def _each(program: Program, fitter: Fitter, free: np.ndarray) -> Any:
-    return over_items(_at, (), fitter.plan, (program, fitter.problem, fitter.responses), fitter.rows, free)
-
-
-def _at(program: Program, problem: Problem, responses: jax.Array, row: jax.Array, free: jax.Array) -> Any:
-    return program(problem.params(free), problem.columns(responses[row]))

@@ -19,22 +19,18 @@ _ALARM = 6.0  # standard errors
 def check_any_sampler(replicates: Replicates, truth: Values, fixed: Values) -> None:
     """If a user wrote the one that draws these. A censored model's is checked on values that are all seen."""
     model, design, seed = replicates.model, replicates.design, replicates.seed
-    for name, part in model.parts.models.items() if model.parts else ():
-        assert model.parts
-        _check_part(part, design.part(name), model.parts.own(name, truth), model.parts.own(name, fixed), seed)
-    if not model.parts:
+    if parts := model.parts:
+        for name, part in parts.models.items():
+            _check_part(part, design.part(name), parts.own(name, truth), parts.own(name, fixed), seed)
+    else:
         _check_part(model, design, truth, fixed, seed, None if model.observation else replicates)
 
 
 def _check_part(
     model: Model, design: Data, truth: Values, fixed: Values, seed: int, replicates: Replicates | None = None
 ) -> None:
-    latent, observation = latent_of(model), model.observation
-    if (
-        latent.trusts_sampler
-        or not (latent.sample or latent.quantile)
-        or (observation and observation.counts)
-    ):
+    latent = latent_of(model)
+    if latent.trusts_sampler or not (latent.sample or latent.quantile) or model.counts:
         return
     true_free = Layout.of(model.params, fixed).free(truth)
     # The identities hold only inside the domain, and for the model that is fitted.
