@@ -1,5 +1,6 @@
 """A function of a fit's parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ from mlejax.fitting.estimates import EstimateTable
 from mlejax.fitting.intervals import DerivedInterval, IntervalTable
 from mlejax.inference.intervals import Inference
 from mlejax.modelling.frozen import frozen
+from mlejax.resampling.fits import Fits
 from mlejax.solving.solution import Solution
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ class Derived(Printable):
     _messages: tuple[str, ...]
     _inference: Inference
     _others: Solution  # the search's other maxima
+    _as_fits: Callable[..., Fits]
 
     @property
     def value(self) -> Any:
@@ -32,11 +35,18 @@ class Derived(Printable):
         """By the delta method."""
         return frozen(self._table.se.reshape(self._shape))
 
-    def confint(self, level: float = 0.95, method: str | None = None) -> DerivedInterval:
-        """The profile interval, or with `method="wald"` the delta method's."""
-        table = IntervalTable.compute(
-            self._inference, self._table.names, self._first, level, method, self._others
-        )
+    def confint(
+        self,
+        level: float = 0.95,
+        method: str | None = None,
+        *,
+        replicates: int | None = None,
+        seed: int | None = None,
+        generator: Any = None,
+    ) -> DerivedInterval:
+        """As `Fit.confint`. Wald's is the delta method's."""
+        fits = self._as_fits(self._inference, replicates, seed, generator)
+        table = IntervalTable.compute(fits, self._table.names, self._first, level, method, self._others)
         return DerivedInterval.of(table, self._shape)
 
     def to_frame(self) -> "pd.DataFrame":

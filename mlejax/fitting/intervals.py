@@ -9,10 +9,12 @@ import numpy as np
 
 from mlejax.display.report import Printable, Report, figures, frame, percent
 from mlejax.errors import FitWarning, listing
-from mlejax.inference.intervals import METHODS, Inference, read_method
+from mlejax.inference.intervals import Inference, read_method, require_wald
 from mlejax.inference.profile_search import Ending
 from mlejax.inference.wald import critical_value
 from mlejax.modelling.layout import ByName, Layout
+from mlejax.resampling.fits import Fits
+from mlejax.resampling.methods import METHODS
 from mlejax.solving.solution import Outcome, Solution, select
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ _ENDINGS = {
 def ending_names(endings: np.ndarray, limits: np.ndarray) -> np.ndarray:
     cases = {
         "better_maximum": endings == Ending.BETTER_MAXIMUM,
+        "inapplicable": endings == Ending.INAPPLICABLE,
         "failed": endings >= Ending.FAILED,
         "unbounded": np.isinf(limits),
         "edge": endings != Ending.CROSSED,
@@ -55,7 +58,7 @@ class IntervalTable(Printable):
     @classmethod
     def compute(
         cls,
-        inference: Inference,
+        fits: Fits,
         names: Sequence[str],
         first: int,
         level: float,
@@ -63,11 +66,15 @@ class IntervalTable(Printable):
         others: Solution,
     ) -> "IntervalTable":
         """For the quantities from position `first` on. Warns of a profile that failed."""
+        inference = fits.inference
         own = "wald" if inference.sandwich else "profile"
-        method, z = read_method(own if method is None else method), critical_value(level)
+        method, z = read_method(own if method is None else method, METHODS), critical_value(level)
+        if inference.sandwich and METHODS[method].trusts_model:
+            require_wald([method])
         targets = first + np.arange(len(names))
-        limits, codes = (part[0] for part in inference.limits(method, z, targets))
-        endings, notes = ending_names(codes, limits), []
+        result = METHODS[method].find(fits, z, targets)
+        limits, codes = (part[0] for part in result.limits)
+        endings, notes = ending_names(codes, limits), list(result.notes)
         if inference.sandwich:
             notes.append(inference.sandwich.describe())
         if not inference.solution.is_summit[0]:
@@ -93,7 +100,8 @@ class IntervalTable(Printable):
                 f"{listing(np.array(names)[is_apart])}, so the confidence set has a further piece. "
                 "See fit.maxima."
             )
-        return cls(names, inference.estimates.value[0, targets], limits, endings, method, float(level), notes)
+        estimates = inference.estimates.value[:, targets] if result.estimates is None else result.estimates
+        return cls(names, estimates[0], limits, endings, method, float(level), notes)
 
     def to_frame(self) -> "pd.DataFrame":
         lower, upper = self.limits.T
@@ -106,7 +114,7 @@ class IntervalTable(Printable):
             [name, *figures([estimate, lower, upper], (float(upper) - float(lower)) / 4)]
             for name, estimate, (lower, upper) in zip(self.names, self.estimates, self.limits, strict=True)
         ]
-        kind = "profile-likelihood" if self.method == "profile" else METHODS[self.method]
+        kind = "profile-likelihood" if self.method == "profile" else METHODS[self.method].title
         return Report(
             [f"{percent(self.level)} {kind} intervals"], ["", "estimate", "lower", "upper"], rows, self.notes
         )

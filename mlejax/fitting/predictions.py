@@ -27,6 +27,7 @@ from mlejax.modelling.independence import same_terms
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model, altered
 from mlejax.modelling.settling import sized
+from mlejax.resampling.fits import Fits
 from mlejax.solving.solution import Solution
 
 if TYPE_CHECKING:
@@ -131,7 +132,13 @@ class Question:
         return cls(model, own.target._replace(function=function), {}, own.rows)
 
     def answer(
-        self, inference: Inference, others: Solution, level: float, method: str, messages: tuple[str, ...]
+        self,
+        inference: Inference,
+        as_fits: Callable[[Inference], Fits],
+        others: Solution,
+        level: float,
+        method: str,
+        messages: tuple[str, ...],
     ) -> Prediction:
         target, layout = self.target, inference.fitter.problem.layout
         shape = (len(self.rows), len(target.axis[1])) if target.axis else (len(self.rows),)
@@ -141,7 +148,7 @@ class Question:
 
         inference = replace(inference, quantities=Quantities.of(self.model, layout, {target.name: function}))
         names = [f"row {row}" for row in np.repeat(self.rows, math.prod(shape[1:]))]
-        table = IntervalTable.compute(inference, names, len(layout.names), level, method, others)
+        table = IntervalTable.compute(as_fits(inference), names, len(layout.names), level, method, others)
         value, se, limits = table.estimates, inference.estimates.se[0, len(layout.names) :], table.limits
         se = np.where(np.isfinite(value), se, np.nan)
         if target.inverse:

@@ -1,12 +1,14 @@
 """Simulating from a fit: its design and settings, as a study takes them."""
 
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mlejax.errors import ModelError, whole_number
 from mlejax.inference.discrepancies import between, normal_scores
+from mlejax.inference.intervals import Inference
 from mlejax.inference.transforms import trace_ranges
 from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.likelihood import evaluate
@@ -15,8 +17,9 @@ from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data
 from mlejax.modelling.layout import named_values
 from mlejax.modelling.weights import one_row_each, origins
 from mlejax.replication.replicates import Replicates, read_designs, read_seed
+from mlejax.resampling.experiment import Experiment
+from mlejax.resampling.fits import Fits, Simulator
 from mlejax.solving.solution import Status
-from mlejax.studies.experiment import Experiment
 from mlejax.studies.goodness import GoodnessOfFit, goodness_of_fit
 from mlejax.studies.sampler_check import check_any_sampler
 from mlejax.tracing.program import Program
@@ -82,18 +85,40 @@ def test_goodness(fit: "Fit", replicates: int, seed: int | None, generator: Any)
             "Goodness of fit simulates independent rows that count alike, so it would ignore this fit's "
             "sampling weights or clusters."
         )
-    data, params = one_row_each(fit._data), fit._param_arrays
+    data = one_row_each(fit._data)
     trace_ranges(fit.model, data.unweighted(), "Goodness of fit")  # which refuses what has no tails
-    model, (design,) = read_designs(fit.model, None, with_design(fit, {})["data"], params)
-    source = Replicates.of(model, design, params, fit._fixed, read_seed(seed), generator=generator)
-    check_any_sampler(source, params, fit._fixed)
-    problem, inference = replace(source.problem, conditions=fit._problem.conditions), fit._inference
-    estimate = fit._problem.out_of_basis(inference.solution.free)[0]
-    experiment = Experiment.of(
-        source, problem, inference.quantities, params, inference.fitter.solver, None, count
-    )
+    experiment = _experiment(fit, fit._plain, read_seed(seed), count, generator)
+    estimate = fit._problem.out_of_basis(fit._inference.solution.free)[0]
     notes = ["This tests the model itself, which the robust errors do not assume."] * bool(sandwich)
     return goodness_of_fit(experiment, data, estimate, count, notes)
+
+
+def as_fits(
+    fit: "Fit",
+    inference: Inference,
+    replicates: int | None = None,
+    seed: int | None = None,
+    generator: Any = None,
+) -> Fits:
+    """The fit as the interval methods take it, with the quantities of this inference."""
+    count = None if replicates is None else whole_number("replicates", replicates, 1, _MOST_REPLICATES)
+    drawn = read_seed(seed)
+
+    @cache
+    def simulator() -> Simulator:
+        experiment = _experiment(fit, inference, drawn, count or _MOST_REPLICATES, generator)
+        return Simulator(experiment, fit._param_arrays, generator, "auto")
+
+    return Fits(fit.model, inference, simulator, lambda _: fit._data, lambda _: drawn, count)
+
+
+def _experiment(fit: "Fit", inference: Inference, seed: int, count: int, generator: Any) -> Experiment:
+    params = fit._param_arrays
+    model, (design,) = read_designs(fit.model, None, with_design(fit, {})["data"], params)
+    source = Replicates.of(model, design, params, fit._fixed, seed, generator=generator)
+    check_any_sampler(source, params, fit._fixed)
+    problem = replace(source.problem.weighted(design.weights), conditions=fit._problem.conditions)
+    return Experiment.of(source, problem, inference.quantities, params, inference.fitter.solver, None, count)
 
 
 def quantile_residuals(fit: "Fit", seed: int | None) -> np.ndarray:

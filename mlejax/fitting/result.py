@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 
 from mlejax.display.report import Printable, Report
 from mlejax.errors import ModelError
+from mlejax.fitting.bootstrap import Bootstrap
 from mlejax.fitting.derived import Derived, name_of
 from mlejax.fitting.diagnosis import describe_derivatives
 from mlejax.fitting.estimates import EstimateTable
@@ -20,6 +21,7 @@ from mlejax.fitting.maxima import Maxima, describe, other_maxima
 from mlejax.fitting.predictions import Prediction, Question, require_rows_apart
 from mlejax.fitting.profiles import Profile, Quantity, Region, locate
 from mlejax.fitting.redrawing import (
+    as_fits,
     quantile_residuals,
     require_same_model,
     study_options,
@@ -154,9 +156,27 @@ class Fit(Printable):
             self._inference.fitter, self._start, self._inference.solution, list(self.model.params)
         )
 
-    def confint(self, level: float = 0.95, method: str | None = None) -> Intervals:
-        """Profile-likelihood intervals, or the estimates ± z standard errors for "wald" or a robust fit."""
-        table = IntervalTable.compute(self._inference, self.names, 0, level, method, self._others)
+    def confint(
+        self,
+        level: float = 0.95,
+        method: str | None = None,
+        *,
+        replicates: int | None = None,
+        seed: int | None = None,
+        generator: Any = None,
+    ) -> Intervals:
+        """Confidence intervals for the parameters.
+
+        Args:
+            level: Their nominal coverage.
+            method: "profile" by default, or "wald" for a robust fit. In small samples "rstar" and
+                "calibrated" cover better. "percentile" and "bca" are the parametric bootstrap's.
+            replicates: How many data sets a method that simulates draws at a time.
+            seed: For those. With no seed one is drawn, and the result reports it.
+            generator: How simulated data are censored, as in `ml.simulate`.
+        """
+        fits = as_fits(self, self._inference, replicates, seed, generator)
+        table = IntervalTable.compute(fits, self.names, 0, level, method, self._others)
         return Intervals(table, self._problem.layout)
 
     def robust(self, cluster: Any = None) -> "Fit":
@@ -167,11 +187,32 @@ class Fit(Printable):
         sandwich = Sandwich.of(self.model, self._data, self._problem, cluster)
         return replace(self, _inference=replace(self._inference, sandwich=sandwich))
 
+    def bootstrap(
+        self,
+        kind: str = "parametric",
+        cluster: Any = None,
+        replicates: int = 1999,
+        seed: int | None = None,
+        *,
+        generator: Any = None,
+    ) -> Bootstrap:
+        """Fits the model again to many data sets like this one.
+
+        Args:
+            kind: "parametric" draws them from the fit, and "rows" resamples the data's rows.
+            cluster: A column's name, or a label for each row. Rows that share one are resampled together.
+            replicates: How many data sets.
+            seed: With no seed one is drawn, and the result reports it.
+            generator: How simulated data are censored, as in `ml.simulate`.
+        """
+        return Bootstrap.of(self, kind, cluster, replicates, seed, generator)
+
     def derive(self, function: Callable[[Mapping[str, Any]], Any], name: str | None = None) -> Derived:
         """Inference for a smooth JAX function of `params`, such as `lambda p: p["a"] / p["b"]`."""
         name = name or name_of(function)
         quantities = Quantities.of(self.model, self._problem.layout, {name: function})
-        return Derived(name, self.messages, replace(self._inference, quantities=quantities), self._others)
+        inference = replace(self._inference, quantities=quantities)
+        return Derived(name, self.messages, inference, self._others, partial(as_fits, self))
 
     def profile(self, quantity: Quantity, values: Any = None, *, points: int = 41) -> Profile:
         """The profile likelihood of one of `names`, or of a function of `params`.
@@ -214,7 +255,9 @@ class Fit(Printable):
         options = {"parameter": parameter, "quantile": quantile, "survival": survival}
         asked = {option: value for option, value in options.items() if value is not None}
         question = Question.of(self.model, self._data if data is None else data, asked, self._param_arrays)
-        return question.answer(self._inference, self._others, level, method, self.messages)
+        return question.answer(
+            self._inference, partial(as_fits, self), self._others, level, method, self.messages
+        )
 
     def test(self, hypothesis: Any, method: str | None = None) -> HypothesisTest:
         """Tests values by name, a function of equalities, or coefficients or a formula's term against 0.

@@ -1,6 +1,6 @@
 """The interval methods by name, for the fits of one `Fitter`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,11 +20,11 @@ from mlejax.solving.solution import Outcome, Solution, amend, select
 METHODS = {"wald": "Wald", "profile": "profile"}  # and their names in prose
 
 
-def read_method(method: object) -> str:
-    if not isinstance(method, str) or method not in METHODS:
+def read_method(method: object, known: Collection[str] = tuple(METHODS)) -> str:
+    if not isinstance(method, str) or method not in known:
         raise ValueError(
-            f"There is no interval method {method!r}; there are {listing(map(repr, METHODS))}."
-            f"{suggestion(method, METHODS)}"
+            f"There is no interval method {method!r}; there are {listing(map(repr, known), len(known))}."
+            f"{suggestion(method, known)}"
         )
     return method
 

@@ -38,6 +38,7 @@ class Ending(IntEnum):
     FAILED = 3
     BETTER_MAXIMUM = 4
     UNFINISHED = 5
+    INAPPLICABLE = 6  # the conditions of the method do not hold
 
 
 class Spring(NamedTuple):

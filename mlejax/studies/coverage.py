@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,18 +11,16 @@ from mlejax.display.progress import progress
 from mlejax.errors import ModelError, listing, whole_number
 from mlejax.inference.intervals import read_method, require_wald
 from mlejax.inference.quantities import Quantities
-from mlejax.inference.sandwich import Sandwich
 from mlejax.inference.wald import critical_value
 from mlejax.likelihood.conditions import Conditions
 from mlejax.modelling.layout import Layout, Values, read_all_values, read_values
 from mlejax.modelling.model import Model, require_model
-from mlejax.replication.batches import in_parallel
-from mlejax.replication.replicates import MOST_REPLICATES, Replicates, read_designs, read_seed
+from mlejax.replication.replicates import MOST_REPLICATES, read_designs
+from mlejax.replication.scheduler import Scheduler
+from mlejax.resampling.methods import METHODS
 from mlejax.solving.solve import choose_solver
-from mlejax.studies.experiment import Experiment
-from mlejax.studies.sampler_check import check_any_sampler
+from mlejax.studies.cell import Cell, CellJob
 from mlejax.studies.study import CoverageStudy, Run
-from mlejax.studies.tally import Tally, tally
 
 _STARTS = ("auto", "truth", "search")
 
@@ -48,7 +45,10 @@ def coverage(
     start: str = "auto",
     solver: str = "auto",
     seed: int | None = None,
+    resamples: int = 999,
     batch_size: int | None = None,
+    executor: Any = None,
+    checkpoint: Any = None,
 ) -> CoverageStudy:
     """Simulates data sets from the model, fits each, and counts the intervals that cover the truth.
 
@@ -78,56 +78,66 @@ def coverage(
     z = critical_value(level)
     if isinstance(methods, str) or not isinstance(methods, Iterable):
         methods = [methods]
-    methods = list(dict.fromkeys(map(read_method, methods)))
+    methods = list(dict.fromkeys(read_method(method, METHODS) for method in methods))
     if not methods:
         raise ValueError('methods must name at least one interval method, such as ("wald",).')
     if not isinstance(start, str) or start not in _STARTS:
         raise ValueError(f"start must be one of {', '.join(map(repr, _STARTS))}, not {start!r}.")
     count = whole_number("replicates", replicates, 1, MOST_REPLICATES)
     batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1, MOST_REPLICATES)
-    seed = read_seed(seed)
+    study = [model, truth, n, data, count, methods, level, derived, fixed, constraints, penalty]
+    study += [sampling_weights, robust, cluster, generator, start, solver, resamples]
+    scheduler = Scheduler.open(study, seed, executor, checkpoint)
 
     model, designs = read_designs(model, n, data, truth, sampling_weights, generator)
     robust = bool(robust or cluster is not None or designs[0].weights)
-    if robust:
+    if robust and any(METHODS[method].trusts_model for method in methods):
         require_wald(methods)
     held = read_values(model.params, fixed, "fixed")
     values = read_all_values(model.params, truth, "truth", held)
     layout = Layout.of(model.params, held)
     if not layout.size:
         raise ModelError("Every parameter is fixed, so there is no interval to study.")
-    quantities, names, true_quantities = _quantities(
-        model, layout, values, {} if derived is None else derived
-    )
+    derived = {} if derived is None else derived
+    _, names, true_quantities = _quantities(model, layout, values, derived)
     conditions = Conditions.of(model, constraints, penalty)
     solver = choose_solver(solver, layout.size)
-
-    def run_batch(experiment: Experiment, start: str, indices: range) -> Tally:
-        return tally(experiment.fit(indices, start), indices, true_quantities, methods, z)
 
     runs = []
     with progress("Simulating", count * len(designs)) as advance:
         for design in designs:
-            source = Replicates.of(model, design, values, held, seed, batch_size, generator)
-            check_any_sampler(source, values, held)
-            problem = replace(source.problem.weighted(design.weights), conditions=conditions)
-            sandwich = Sandwich.of(model, design, problem, cluster) if robust else None
-            experiment = Experiment.of(source, problem, quantities, values, solver, sandwich, count)
-            choice = experiment.choose_start(start, count)
-
-            total = None
-            for part in in_parallel(partial(run_batch, experiment, choice.start), source.batches(count)):
-                total = total.merge(part) if total else part
-                advance(int(part.results[0, 0].sum()))
-            assert total is not None
-            runs.append(Run(source, total, *choice))
+            cell = Cell(
+                model,
+                design,
+                values,
+                held,
+                generator,
+                derived,
+                true_quantities,
+                constraints,
+                penalty,
+                robust,
+                cluster,
+                tuple(methods),
+                z,
+                resamples,
+                solver,
+                start,
+                scheduler.seed,
+                count,
+                batch_size,
+            )
+            experiment = cell.prepared().experiment
+            choice, sandwich = experiment.choose_start(start, count), experiment.sandwich
+            job = CellJob(replace(cell, start=choice.start), experiment)
+            runs.append(Run(experiment.replicates, scheduler.total(job, range(count), advance), *choice))
     return CoverageStudy(
         tuple(names),
         true_quantities,
         tuple(methods),
         float(level),
         count,
-        seed,
+        scheduler.seed,
         tuple(runs),
         _notes(conditions, values) + ((sandwich.describe(),) if sandwich else ()),
     )

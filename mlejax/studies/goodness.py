@@ -20,7 +20,7 @@ from mlejax.modelling.frozen import FrozenMapping
 from mlejax.replication.batches import in_parallel, over_items
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.replicates import Replicates
-from mlejax.studies.experiment import Experiment
+from mlejax.resampling.experiment import Experiment
 
 if TYPE_CHECKING:
     import pandas as pd

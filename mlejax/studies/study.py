@@ -9,8 +9,8 @@ import numpy as np
 
 from mlejax.display.report import Printable, Report, frame, percent
 from mlejax.errors import listing, whole_number
-from mlejax.inference.intervals import METHODS
 from mlejax.replication.replicates import Replicates
+from mlejax.resampling.methods import METHODS
 from mlejax.solving.solution import Outcome, Status
 from mlejax.studies.tally import Result, Tally
 from mlejax.studies.verdict import CAUSES, Row, verdicts
@@ -119,7 +119,7 @@ class CoverageStudy(Printable):
         rows = list(self._rows())
         truth = dict(zip(self.names, self.truth, strict=True))
         table = [
-            [str(row.n), row.parameter, METHODS[row.method], f"{truth[row.parameter]:.5g}"]
+            [str(row.n), row.parameter, METHODS[row.method].title, f"{truth[row.parameter]:.5g}"]
             + [f"{100 * share:.2f}" for share in (row.coverage, row.mcse, row.below, row.above, row.failed)]
             + [f"{number:#.3g}".rstrip(".") for number in (row.width, row.bias, row.rmse)]
             for row in rows

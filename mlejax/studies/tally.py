@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlejax.inference.intervals import Inference
 from mlejax.inference.profile_search import Ending
+from mlejax.resampling.fits import Fits
+from mlejax.resampling.methods import METHODS
 from mlejax.solving.solution import Outcome
 
 _EXAMPLES = 5
@@ -48,12 +49,13 @@ class Tally(NamedTuple):
         return Tally(*(a + b for a, b in zip(self, later, strict=True)))._replace(examples=examples)
 
 
-def tally(inference: Inference, indices: range, truth: np.ndarray, methods: Sequence[str], z: float) -> Tally:
+def tally(fits: Fits, indices: range, truth: np.ndarray, methods: Sequence[str], z: float) -> Tally:
+    inference = fits.inference
     counts = np.zeros((len(truth), len(methods), len(Result)), int)
     examples, width = np.full((*counts.shape, _EXAMPLES), np.inf), np.zeros(counts.shape[:2])
     outcome, se = inference.solution.outcome, inference.estimates.se
     for m, method in enumerate(methods):
-        limits, endings = (part.T for part in inference.limits(method, z, np.arange(len(truth))))
+        limits, endings = (part.T for part in METHODS[method].find(fits, z, np.arange(len(truth))).limits)
         lower, upper = np.ascontiguousarray(limits)  # by quantity and replicate
         missing = np.isnan(lower) | np.isnan(upper)
         if inference.fitter.problem.conditions.is_equality.any():  # a point can miss by rounding alone

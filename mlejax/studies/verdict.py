@@ -7,7 +7,7 @@ from scipy.special import bdtr, bdtrc, ndtri
 
 from mlejax.display.report import percent
 from mlejax.errors import listing
-from mlejax.inference.intervals import METHODS
+from mlejax.resampling.methods import METHODS
 from mlejax.studies.tally import Result
 
 _FALSE_ALARMS = 0.01  # the chance that a study of exact intervals finds fault with any
@@ -66,7 +66,7 @@ def verdicts(rows: Sequence[Row], replicates: int) -> list[str]:
         findings.setdefault((row.n, row.method, fault), []).append(f"{row.parameter} ({detail})")
 
     notes = [
-        f"At n = {n}, {METHODS[method]} intervals {fault} for {listing(names, 12)}."
+        f"At n = {n}, {METHODS[method].title} intervals {fault} for {listing(names, 12)}."
         for (n, method, fault), names in findings.items()
     ]
     if sum(map(len, findings.values())) < len(rows):

@@ -51,7 +51,7 @@ class Experiment:
         sandwich: Sandwich | None,
         count: int,
     ) -> "Experiment":
-        first = np.nan_to_num(problem.layout.free(truth), posinf=_NEAR_AN_END, neginf=-_NEAR_AN_END)
+        first = coordinates_of(problem, truth)
         return cls(replicates, problem, quantities, first, solver, sandwich)._rehearsed(count)
 
     def choose_start(self, start: str, count: int) -> Choice:
@@ -110,6 +110,11 @@ class Experiment:
     def _search(self, fitter: Fitter) -> Solution:
         data_sets = list(map(self.replicates.data_set, np.asarray(fitter.responses)[fitter.rows]))
         return advised_search(fitter, self._samples(fitter), self.replicates.model, data_sets)[1].best
+
+
+def coordinates_of(problem: Problem, truth: Values) -> np.ndarray:
+    """In the layout, to start from."""
+    return np.nan_to_num(problem.layout.free(truth), posinf=_NEAR_AN_END, neginf=-_NEAR_AN_END)
 
 
 def _agree(a: Solution, b: Solution) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Intervals that draw more data: r*, calibration and the bootstrap."""
