@@ -75,7 +75,8 @@ def contour(inference: Inference, targets: np.ndarray, z: float, count: int) -> 
         directions = holder.scale * np.cos([angle, angle - lag]).T
         # Logs straighten most regions, but put an estimate that is at its end infinitely far from the rest.
         is_linked = holder.scale * link_slope(holder.centre, *np.moveaxis(holder.bounds, -1, 0)) < 3
-        return _to_infinity(holder, along_rays(holder, directions, z, is_linked), is_linked)
+        limits, _ = along_rays(holder, directions, np.full(len(rays), z), is_linked)
+        return _to_infinity(holder, limits, is_linked)
 
     limits = Limits(np.full((count, 2), np.nan), np.full(count, Ending.FAILED))
     for rounding in _ways(inference):

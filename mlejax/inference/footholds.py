@@ -5,6 +5,7 @@ a quantity is either vast or frozen at its limit.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from mlejax.solving.solution import either
 from mlejax.solving.spectra import Spectrum, irregular
 
 
-def facing(holder: Holder, estimates: Estimates, side: np.ndarray, most_drop: float) -> Holder:
+def facing(holder: Holder, estimates: Estimates, side: np.ndarray, most_drop: Any) -> Holder:
     """For one quantity in each run, going down (`side` -1) or up. Its scale is 0 if it cannot go that way."""
     summit, fitter, count = holder.summit, holder.fitter, len(side)
     probes = _probes(holder)

@@ -24,19 +24,24 @@ class Limits(NamedTuple):
         return (self.ending == Ending.FAILED) | (self.ending == Ending.UNFINISHED)
 
 
+class Reached(NamedTuple):
+    limits: Limits
+    free: Array  # the last point of each search
+
+
 def profile_limit(
     problem: Problem,
     quantities: Quantities,
     responses: jax.Array,
     solutions: Solution,
-    z: jax.Array,
     budget: jax.Array,
     row: jax.Array,
     target: jax.Array,
     side: jax.Array,
     bounds: jax.Array,
-) -> tuple[Limits, jax.Array]:
-    """One row's lower (`side` -1) or upper (+1) limit for the quantity at `target`, and the last point.
+    z: jax.Array,
+) -> Reached:
+    """One row's lower (`side` -1) or upper (+1) limit for the quantity at `target`.
 
     The search runs on a log or logit scale where the quantity has finite `bounds`.
     """
@@ -57,6 +62,5 @@ def profile_limit(
 
     found = unlink(side * progress.aim, lower, upper, jnp)
     value = jnp.where(progress.ending == Ending.RANGE_END, range_end, found)
-    return Limits(
-        jnp.where(progress.ending < Ending.FAILED, value, jnp.nan), progress.ending
-    ), progress.last.free
+    limits = Limits(jnp.where(progress.ending < Ending.FAILED, value, jnp.nan), progress.ending)
+    return Reached(limits, progress.last.free)

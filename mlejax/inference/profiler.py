@@ -1,14 +1,14 @@
 """Profile limits for a batch of fits: by the spring where a fit is regular, and otherwise by held fits."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from mlejax.inference.footholds import facing
 from mlejax.inference.held import Holder
-from mlejax.inference.profile import Limits, profile_limit
+from mlejax.inference.profile import Limits, Reached, profile_limit
 from mlejax.inference.profile_search import MOST_ITERATIONS, Ending
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.rays import along_rays
@@ -28,6 +28,7 @@ class Task(NamedTuple):
     target: np.ndarray
     side: np.ndarray  # -1 for the lower, +1 for the upper
     bounds: np.ndarray
+    z: np.ndarray  # the root of twice the drop there
 
 
 @dataclass(frozen=True)
@@ -43,77 +44,95 @@ class Profiler:
         is_rough = summit.blamed.any(axis=1) | rounding
         return Holder.of(self.fitter[rows], summit, self.quantities, targets, is_rough)
 
-    def limits(self, z: float, targets: np.ndarray) -> Limits:
-        solution, problem = self.solution, self.fitter.problem
-        count = len(solution.outcome)
-        grid = np.meshgrid(np.arange(count), targets, [-1.0, 1.0], indexing="ij")
-        row, target, side = (part.ravel() for part in grid)
-        tasks = Task(row, target, side, self.quantities.bounds[target])
-        limits = Limits(np.full(len(row), np.nan), np.full(len(row), Ending.FAILED))
+    def tasks(self, rows: np.ndarray, targets: np.ndarray, z: float) -> Task:
+        """In the order of an array by row, quantity and side."""
+        row, target, side = (part.ravel() for part in np.meshgrid(rows, targets, [-1.0, 1.0], indexing="ij"))
+        return Task(row, target, side, self.quantities.bounds[target], np.full(len(row), z))
 
+    def limits(self, z: float, targets: np.ndarray) -> Limits:
+        tasks = self.tasks(np.arange(len(self.solution.outcome)), targets, z)
+        # Chi-square theory fails for whatever sits where the support meets the data.
+        limits = amend(
+            self._blank(tasks, Ending.FAILED).limits,
+            ~self.is_at_wall(tasks),
+            lambda some: self.reach(select(tasks, some)).limits,
+        )
+        return by_quantity(limits, len(targets))
+
+    def is_at_wall(self, tasks: Task) -> np.ndarray:
+        has_no_error = np.isnan(self.estimates.se[tasks.row, tasks.target])
+        return (self.solution.outcome[tasks.row] == Outcome.WALL) & has_no_error
+
+    def reach(self, tasks: Task) -> Reached:
+        """Follows each profile to its own z."""
+        solution, problem, (row, target, *_) = self.solution, self.fitter.problem, tasks
         is_plain = solution.is_regular & (solution.resolution == 0) & (not problem.conditions.constraints)
         is_quick = is_plain[row] & ~self.estimates.is_still[row, target]
-        limits = amend(limits, is_quick, lambda some: self._by_spring(z, select(tasks, some)))
+        reached = self._blank(tasks, Ending.FAILED)
+        reached = amend(reached, is_quick, lambda some: self._by_spring(select(tasks, some)))
         if problem.conditions.is_equality.any():
             is_determined = (solution.outcome[row] == Outcome.INTERIOR) & (
                 self.estimates.se[row, target] == 0
             )
-            point = self.estimates.value[row, target][is_determined]
-            limits = overwrite(limits, is_determined, Limits(point, Ending.OWN_END))
-        is_left = solution.is_summit[row] & limits.is_lost
-        if is_left.any():
-            # Chi-square theory fails for whatever sits where the support meets the data.
-            is_left &= (solution.outcome[row] != Outcome.WALL) | ~np.isnan(self.estimates.se[row, target])
+            point = Limits(self.estimates.value[row, target][is_determined], Ending.OWN_END)
+            reached = reached._replace(limits=overwrite(reached.limits, is_determined, point))
+        is_left = solution.is_summit[row] & reached.limits.is_lost
         for rounding in (False, True) if len(problem.is_wall) else (False,):
             if len(left := np.flatnonzero(is_left)):
-                found = self._by_holding(z, select(tasks, left), rounding)
-                is_news = ~found.is_lost
-                limits = overwrite(limits, left[is_news], select(found, is_news))
+                found = self._by_holding(select(tasks, left), rounding)
+                is_news = ~found.limits.is_lost
+                reached = overwrite(reached, left[is_news], select(found, is_news))
                 is_left[left[is_news]] = False
-        return _snapped(Limits(*(part.reshape(count, len(targets), 2) for part in limits)))
+        return reached
 
-    def _by_holding(self, z: float, tasks: Task, rounding: bool) -> Limits:
+    def _blank(self, tasks: Task, ending: Ending, value: Any = np.nan) -> Reached:
+        count = len(tasks.row)
+        return Reached(Limits(np.full(count, value), np.full(count, ending)), self.solution.free[tasks.row])
+
+    def _by_holding(self, tasks: Task, rounding: bool) -> Reached:
         end = np.where(tasks.side > 0, tasks.bounds[:, 1], tasks.bounds[:, 0])
 
-        def walk(some: np.ndarray) -> Limits:
-            row, target, side, _ = select(tasks, some)
+        def walk(some: np.ndarray) -> Reached:
+            row, target, side, _, z = select(tasks, some)
             estimates = select(self.estimates, (row, target))
             holder = facing(self.holder(row, target[:, None], rounding), estimates, side, z**2 / 8)
-            value, ending = along_rays(holder, side[:, None] * holder.scale, z, np.ones((len(row), 1), bool))
-            return Limits(np.where(ending == Ending.RANGE_END, end[some], value[:, 0]), ending)
+            directions = side[:, None] * holder.scale
+            (value, ending), free = along_rays(holder, directions, z, np.ones((len(row), 1), bool))
+            return Reached(Limits(np.where(ending == Ending.RANGE_END, end[some], value[:, 0]), ending), free)
 
-        at_the_end = Limits(end, np.full(len(end), Ending.RANGE_END))
+        at_the_end = self._blank(tasks, Ending.RANGE_END, end)
         return amend(at_the_end, self.estimates.value[tasks.row, tasks.target] != end, walk)
 
-    def _by_spring(self, z: float, tasks: Task) -> Limits:
-        limits = self._search(z, tasks)
+    def _by_spring(self, tasks: Task) -> Reached:
+        limits, free = self._search(tasks)
         # Only a function can stop short of its range. A parameter that seems to has been blocked.
         is_blocked = (limits.ending == Ending.OWN_END) & (tasks.target < len(self.quantities.layout.names))
-        limits = overwrite(limits, is_blocked, Limits(np.nan, Ending.FAILED))
+        reached = Reached(overwrite(limits, is_blocked, Limits(np.nan, Ending.FAILED)), free)
         # A tail probability spans more powers of ten than a linear scale can. If its range is guessed from
         # its value and the profile then crosses, that is the limit whether or not the guess was right.
-        if len(again := np.flatnonzero(limits.is_lost & np.isinf(tasks.bounds).all(axis=1))):
+        if len(again := np.flatnonzero(reached.limits.is_lost & np.isinf(tasks.bounds).all(axis=1))):
             value = self.estimates.value[tasks.row[again], tasks.target[again]][:, None]
             guess = np.select([value < 0, value < 1], [[-np.inf, 0.0], [0.0, 1.0]], [0.0, np.inf])
-            retried = self._search(z, select(tasks, again)._replace(bounds=guess))
-            crossed = retried.ending == Ending.CROSSED
-            limits = overwrite(limits, again[crossed], select(retried, crossed))
-        return limits
+            retried = self._search(select(tasks, again)._replace(bounds=guess))
+            crossed = retried.limits.ending == Ending.CROSSED
+            reached = overwrite(reached, again[crossed], select(retried, crossed))
+        return reached
 
-    def _search(self, z: float, tasks: Task) -> Limits:
+    def _search(self, tasks: Task) -> Reached:
         """As with fits, the slow searches are cut short and run again together."""
         fitter = self.fitter
         solution = self.solution.essentials()._replace(doubt=None)
         padded = select(solution, np.arange(len(fitter.responses)) % len(solution.outcome))
-        shared = (fitter.problem, self.quantities, fitter.responses, jax.device_put(padded), np.float64(z))
-        limits = Limits(np.full(len(tasks.row), np.nan), np.full(len(tasks.row), Ending.UNFINISHED))
+        shared = (fitter.problem, self.quantities, fitter.responses, jax.device_put(padded))
+        reached = self._blank(tasks, Ending.UNFINISHED)
         for budget in _BUDGETS if fitter.plan.lanes > 1 else _BUDGETS[-1:]:
-            if len(left := np.flatnonzero(limits.ending == Ending.UNFINISHED)):
+            if len(left := np.flatnonzero(reached.limits.ending == Ending.UNFINISHED)):
                 found, points = over_items(
                     profile_limit, (), fitter.plan, (*shared, np.int64(budget)), *select(tasks, left)
                 )
-                limits = overwrite(limits, left, self._unless_noise(found, tasks.row[left], points))
-        return limits
+                found = self._unless_noise(found, tasks.row[left], points)
+                reached = overwrite(reached, left, Reached(found, points))
+        return reached
 
     def _unless_noise(self, limits: Limits, rows: np.ndarray, points: np.ndarray) -> Limits:
         """A higher likelihood that is only rounding noise is no better maximum."""
@@ -129,6 +148,11 @@ class Profiler:
             return np.where(is_real, Ending.BETTER_MAXIMUM, Ending.FAILED)
 
         return limits._replace(ending=amend(limits.ending, limits.ending == Ending.BETTER_MAXIMUM, judge))
+
+
+def by_quantity(limits: Limits, count: int) -> Limits:
+    """From a list in the order of `Profiler.tasks`, for this many quantities."""
+    return _snapped(Limits(*(part.reshape(-1, count, 2) for part in limits)))
 
 
 def _snapped(limits: Limits) -> Limits:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlejax.inference.held import HeldFit, Holder
 from mlejax.inference.links import link, link_slope, unlink
-from mlejax.inference.profile import Limits
+from mlejax.inference.profile import Limits, Reached
 from mlejax.inference.profile_search import Ending
 from mlejax.solving.solution import either, overwrite, select
 
@@ -34,7 +34,7 @@ class Walk(NamedTuple):
     ending: np.ndarray
 
 
-def along_rays(holder: Holder, directions: np.ndarray, z: float, is_linked: np.ndarray) -> Limits:
+def along_rays(holder: Holder, directions: np.ndarray, z: np.ndarray, is_linked: np.ndarray) -> Reached:
     """The quantities' values where each ray ends. A direction is in their units, and about 1 error long.
 
     Rays are straight on the log or logit scale of the quantities that are `is_linked`.
@@ -53,7 +53,7 @@ def along_rays(holder: Holder, directions: np.ndarray, z: float, is_linked: np.n
     walk = Walk(
         np.minimum(z, longest), start, start, unknown, free, 0 * free, zero, zero, zero + np.inf, zero, ending
     )
-    values = holder.centre.copy()
+    values, points = holder.centre.copy(), free.copy()
     for _ in range(_MOST_POINTS):
         if not len(left := np.flatnonzero(walk.ending == Ending.UNFINISHED)):
             break
@@ -61,14 +61,16 @@ def along_rays(holder: Holder, directions: np.ndarray, z: float, is_linked: np.n
         aims = unlink(origin[left] + going.aim[:, None] * directions[left], *ends[:, left])
         starts = going.free + is_linear * going.trend * (going.aim - going.inside.distance)[:, None]
         fit = holder[left].fit(aims, starts)
-        going = _take_stock(going, fit, z, longest[left], holder.summit.resolution[left])
+        going = _take_stock(going, fit, z[left], longest[left], holder.summit.resolution[left])
         crossing = unlink(origin[left] + going.aim[:, None] * directions[left], *ends[:, left])
         values[left] = np.where((going.ending == Ending.CROSSED)[:, None], crossing, fit.values)
-        walk = overwrite(walk, left, going)
-    return Limits(np.where((walk.ending < Ending.FAILED)[:, None], values, np.nan), walk.ending)
+        walk, points[left] = overwrite(walk, left, going), fit.free
+    return Reached(
+        Limits(np.where((walk.ending < Ending.FAILED)[:, None], values, np.nan), walk.ending), points
+    )
 
 
-def _take_stock(walk: Walk, fit: HeldFit, z: float, longest: np.ndarray, resolution: np.ndarray) -> Walk:
+def _take_stock(walk: Walk, fit: HeldFit, z: np.ndarray, longest: np.ndarray, resolution: np.ndarray) -> Walk:
     """Narrows the bracket, sees whether the walk has ended, and aims again by the secant of the root."""
     root = np.sqrt(2 * np.maximum(fit.drop, 0.0))
     is_inside = root < z

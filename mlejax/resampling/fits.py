@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +17,8 @@ from mlejax.modelling.model import Model
 from mlejax.resampling.experiment import Experiment, coordinates_of
 from mlejax.simulation.source import make_source
 
+_PILOT = 64
+
 
 @dataclass(frozen=True)
 class Simulator:
@@ -25,6 +28,11 @@ class Simulator:
     values: Values
     censoring: Any
     start: str  # of each refit: "auto", "truth" or "search"
+    shared: dict[Any, Any] = field(default_factory=dict)  # work that all of a study's batches can reuse
+
+    @cached_property
+    def settled_start(self) -> str:
+        return self.experiment.choose_start(self.start, _PILOT).start
 
     def at(self, values: Values, seed: int) -> Experiment:
         """The same experiment with another truth, which compiles nothing new."""

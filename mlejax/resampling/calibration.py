@@ -1,0 +1,116 @@
+"""The likelihood root, referred to its own distribution at the fit that holds the quantity.
+
+A value is inside the interval unless data simulated from that fit seldom give so large a root.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import jax
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from mlejax.errors import ModelError
+from mlejax.inference.adjusted import Station, adjusted_limits
+from mlejax.inference.intervals import Inference
+from mlejax.inference.profile import Limits
+from mlejax.inference.profile_search import Ending
+from mlejax.inference.profiler import Task, by_quantity
+from mlejax.inference.quantities import Quantities
+from mlejax.replication.batches import in_parallel
+from mlejax.resampling.fits import Fits, Found
+from mlejax.solving.solution import amend, select
+
+_DATA_SETS = 9999
+_FEWEST_BEYOND, _USUAL_BEYOND = 5, 50  # simulated roots beyond a limit's
+_TIE = 1e-3  # counts often give equal roots, and rounding must not part them
+_MOST_FAILED = 0.1
+
+
+def calibrated(fits: Fits, z: float, targets: np.ndarray) -> Found:
+    profiler, tail = fits.inference.profiler, ndtr(-z)
+    count = fits.resamples or max(_DATA_SETS, min(math.ceil(_USUAL_BEYOND / tail), 10**6))
+    if (count + 1) * tail < _FEWEST_BEYOND - 1e-9:
+        raise ValueError(
+            f"A calibrated interval at this level needs at least {math.ceil(_FEWEST_BEYOND / tail):,} "
+            f"simulated data sets, not {count:,}."
+        )
+    failed, one_sided = [0], set()
+
+    def adjusted_root(work: tuple[Task, Station]) -> float:
+        task, station = work
+        roots = task.side * _simulated_roots(fits, task, station, count, start)
+        roots = roots[~np.isnan(roots)]
+        failed.append(count - len(roots))
+        if len(roots) < (1 - _MOST_FAILED) * count:
+            return math.nan
+        chance = (1 + np.count_nonzero(roots >= station.root - _TIE)) / (1 + len(roots))
+        # An estimate that can err only one way, as a maximum does for an upper end, has one tail to spend on.
+        if profiler.is_at_wall(task) and roots.min() > -_TIE:
+            one_sided.add(task.target)
+            chance /= 2
+        return -ndtri(min(chance, count / (count + 1)))
+
+    def adjust(tasks: Task, stations: Station) -> np.ndarray:
+        each = (select((tasks, stations), k) for k in range(len(tasks.row)))
+        return np.fromiter((in_parallel if len(fits) == 1 else map)(adjusted_root, each), float)
+
+    error = math.sqrt(tail * (1 - tail) / count) * math.sqrt(2 * math.pi) * math.exp(z**2 / 2)  # of that root
+    tasks = profiler.tasks(np.arange(len(fits)), targets, z)
+    limits = Limits(np.full(len(tasks.row), np.nan), np.full(len(tasks.row), Ending.FAILED))
+    if (has_fit := fits.inference.solution.is_summit[tasks.row]).any():
+        start = fits.simulator().settled_start  # which refuses a model that cannot be simulated
+    with np.errstate(all="ignore"):
+        limits = amend(
+            limits,
+            has_fit,
+            lambda some: adjusted_limits(profiler, select(tasks, some), adjust, error / 4, Ending.FAILED),
+        )
+    notes = _notes(count, fits.seed(0), error / z, max(failed), bool(one_sided))
+    return Found(by_quantity(limits, len(targets)), notes=tuple(notes))
+
+
+def _simulated_roots(fits: Fits, task: Task, station: Station, count: int, start: str) -> np.ndarray:
+    """Positive where the estimate is below the station's value. Every station draws on the same seed."""
+    try:
+        experiment = fits.simulator().at(fits.values(station.point.free), fits.seed(task.row))
+    except ModelError:  # at these values the density cannot be tabulated
+        return np.full(count, np.nan)
+    truth = experiment.problem.into_basis(experiment.truth)
+    with np.errstate(all="ignore"):
+        refits = (experiment.fit(indices, start) for indices in experiment.replicates.batches(count))
+        return np.concatenate([_roots(replace(each, sandwich=None), task.target, truth) for each in refits])
+
+
+def _roots(inference: Inference, target: int, truth: np.ndarray) -> np.ndarray:
+    """For the hypothesis that the quantity has the value that it has at `truth`."""
+    fitter, summit = inference.fitter, inference.solution
+    value = np.asarray(_quantities(inference.quantities, fitter.problem, truth))[target]
+
+    def drops(rows: np.ndarray, rounding: bool = False) -> np.ndarray:
+        starts = np.tile(truth, (len(rows), 1))
+        if len(truth) == 1 and target == 0:  # nothing is left to maximise over
+            return summit.loglik[rows] - fitter[rows].evaluate(starts).loglik
+        holder = inference.profiler.holder(rows, np.full((len(rows), 1), target), rounding)
+        held = holder.fit(np.full((len(rows), 1), value), starts)
+        drop = np.where(held.arrived, held.drop, np.nan)
+        is_worth_rounding = np.isnan(drop) & (len(fitter.problem.is_wall) > 0 and not rounding)
+        return amend(drop, is_worth_rounding, lambda some: drops(rows[some], True))
+
+    drop = amend(np.full(len(summit.loglik), np.nan), summit.is_summit, drops)
+    return np.sign(value - inference.estimates.value[:, target]) * np.sqrt(2 * np.maximum(drop, 0.0))
+
+
+_quantities = jax.jit(Quantities.__call__)
+
+
+def _notes(count: int, seed: int, error: float, failed: int, is_one_sided: bool) -> Iterator[str]:
+    yield (
+        f"From {count:,} data sets at each value tried (seed {seed}), which leaves a limit uncertain by "
+        f"about {error:.0%} of its distance from the estimate."
+    )
+    if failed:
+        yield f"Up to {failed:,} of them gave no root, and were left out."
+    if is_one_sided:
+        yield "Where the estimate can err only one way, it is one limit, and the other is one-sided."
