@@ -21,5 +21,5 @@ def unlink(linked: Any, lower: Any, upper: Any, xp: Any = np) -> Any:
     return xp.select([below & above, below, above], values, linked)
 
 
-def link_slope(value: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(lower) | np.isfinite(upper), 1 / (value - lower) + 1 / (upper - value), 1.0)
+def link_slope(value: Any, lower: Any, upper: Any, xp: Any = np) -> Any:
+    return xp.where(xp.isfinite(lower) | xp.isfinite(upper), 1 / (value - lower) + 1 / (upper - value), 1.0)

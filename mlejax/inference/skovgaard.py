@@ -5,49 +5,22 @@ With hats at the maximum and tildes at the maximum that holds the quantity, and 
     S = cov(score^, score~),   q = cov(score^, loglik^ - loglik~),   i = var(score^),
     u = |S| a'S⁻¹q |j^|^(1/2) / (|i| |T'J~T|^(1/2)).
 
-Here a is the quantity's unit gradient, T an orthonormal basis for the directions that hold it, j^ the observed
-information, and J~ that of the Lagrangian. So no nuisance parameter has to be named. In an exponential family
-q is S times the change in the canonical parameters, whatever the weights of the quadrature, and u is exact.
+Here a is the quantity's unit gradient, T an orthonormal basis for the directions that hold it, j^ the
+observed information, and J~ that of the Lagrangian. So no nuisance parameter has to be named. In an
+exponential family q is S times the change in the canonical parameters, whatever the quadrature's error.
 """
-
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from mlejax.inference.adjusted import Station
+from mlejax.inference.expectations import Expectation
 from mlejax.inference.profiler import Profiler, Task
 from mlejax.inference.quantities import Quantities
 from mlejax.likelihood.problem import Problem
-from mlejax.replication.batches import Plan, over_items
-from mlejax.simulation.nodes import Nodes
+from mlejax.replication.batches import over_items
 from mlejax.solving.spectra import outer, times
-from mlejax.tracing.program import Array
-
-_NEGLIGIBLE, _FAR_OUT = 1e-13, 1e-7  # a node's probability
-_NUMBERS_AT_ONCE = 2**17
-
-
-class Covariances(NamedTuple):
-    scores: Array  # S
-    heights: Array  # q
-    lost_mass: Array  # by the nodes, in the row where that is most
-    tail_share: Array  # of the log-likelihood's change. NaN if a likely response has become impossible
-
-
-@dataclass(frozen=True)
-class Expectation:
-    """Over the data that fits would give: by quadrature in each row, or over whole simulated data sets."""
-
-    problem: Problem
-    sample: Nodes | jax.Array
-
-    def covariances(self, fitted: np.ndarray, held: np.ndarray) -> Covariances:
-        responses = self.sample.responses if isinstance(self.sample, Nodes) else self.sample
-        plan = Plan.for_replicates(responses.size, self.problem.layout.size)
-        return over_items(_covariances, (), plan, (self.problem, self.sample), fitted, held)
 
 
 def modified_root(
@@ -85,47 +58,6 @@ def modified_root(
     root = station.root
     is_sound = is_interior & (found.tail_share < 0.01) & (sign == tasks.side * np.sign(root))
     return np.where(is_sound, root + (log_u - np.log(np.abs(root))) / root, np.nan)
-
-
-def _covariances(
-    problem: Problem, sample: Nodes | jax.Array, fitted: jax.Array, held: jax.Array
-) -> Covariances:
-    if is_by_row := isinstance(sample, Nodes):
-        responses, masses = sample.responses, sample.masses(problem, fitted)
-    else:
-        responses, masses = sample, jnp.full((len(sample), 1), 1 / len(sample))
-    totals = masses.sum(axis=0)
-    masses = jnp.where(masses > _NEGLIGIBLE, masses / totals, 0.0)
-
-    def expand(free: jax.Array, response: jax.Array) -> tuple[jax.Array, jax.Array]:
-        def terms(free: jax.Array) -> tuple[jax.Array, jax.Array]:
-            each = problem.terms(free, response)
-            return (each, each) if is_by_row else (each.sum()[None],) * 2
-
-        return jax.jacfwd(terms, has_aux=True)(free)
-
-    def add(sums: list[jax.Array], block: tuple[jax.Array, jax.Array]) -> tuple[list[jax.Array], None]:
-        mass = block[1][..., None]
-        (left, height), (score, held_height) = (
-            jax.vmap(expand, (None, 0))(x, block[0]) for x in (fitted, held)
-        )
-        right = jnp.concatenate([score, (height - held_height)[..., None]], axis=-1)
-        left, right = (jnp.where(mass > 0, x, 0.0) for x in (left, right))
-        change = jnp.abs(mass * right[..., -1:])
-        parts = [jnp.einsum("kni,knj->ij", mass * left, right), (mass * left).sum(0), (mass * right).sum(0)]
-        parts += [change.sum(), jnp.sum(change * (mass < _FAR_OUT))]
-        return [total + part for total, part in zip(sums, parts, strict=True)], None
-
-    (count, rows), size = masses.shape, len(fitted)
-    most = max(1, _NUMBERS_AT_ONCE // (responses[0].size * size))
-    at_once = max(k for k in range(1, min(count, most) + 1) if count % k == 0)
-    blocks = jax.tree.map(lambda x: x.reshape(-1, at_once, *x.shape[1:]), (responses, masses))
-    zeros = [jnp.zeros(shape) for shape in [(size, size + 1), (rows, size), (rows, size + 1), (), ()]]
-    products, left, right, change, far_change = jax.lax.scan(add, zeros, blocks)[0]
-    covariances = products - left.T @ right
-    return Covariances(
-        covariances[:, :-1], covariances[:, -1], jnp.abs(totals - 1).max(), far_change / change
-    )
 
 
 def _shape(

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from mlejax.display.progress import progress
 from mlejax.errors import ModelError
 from mlejax.inference.adjusted import Station, adjusted_limits
 from mlejax.inference.intervals import Inference
@@ -22,7 +23,7 @@ from mlejax.replication.batches import in_parallel
 from mlejax.resampling.fits import Fits, Found
 from mlejax.solving.solution import amend, select
 
-_DATA_SETS = 9999
+_DATA_SETS = {50: 39_999, 10_000: 9_999, math.inf: 1_999}  # by the most rows times parameters squared
 _FEWEST_BEYOND, _USUAL_BEYOND = 5, 50  # simulated roots beyond a limit's
 _TIE = 1e-3  # counts often give equal roots, and rounding must not part them
 _MOST_FAILED = 0.1
@@ -30,13 +31,16 @@ _MOST_FAILED = 0.1
 
 def calibrated(fits: Fits, z: float, targets: np.ndarray) -> Found:
     profiler, tail = fits.inference.profiler, ndtr(-z)
-    count = fits.resamples or max(_DATA_SETS, min(math.ceil(_USUAL_BEYOND / tail), 10**6))
+    work = (fits.data_set(0).rows or 1) * fits.inference.quantities.layout.size**2
+    usual = next(count for most, count in _DATA_SETS.items() if work <= most)
+    count = fits.resamples or max(usual, min(round(_USUAL_BEYOND / tail) - 1, 10**6))
     if (count + 1) * tail < _FEWEST_BEYOND - 1e-9:
         raise ValueError(
             f"A calibrated interval at this level needs at least {math.ceil(_FEWEST_BEYOND / tail):,} "
             f"simulated data sets, not {count:,}."
         )
-    failed, one_sided = [0], set()
+    failed: list[int] = [0]
+    one_sided: list[bool] = [False]
 
     def adjusted_root(work: tuple[Task, Station]) -> float:
         task, station = work
@@ -48,13 +52,20 @@ def calibrated(fits: Fits, z: float, targets: np.ndarray) -> Found:
         chance = (1 + np.count_nonzero(roots >= station.root - _TIE)) / (1 + len(roots))
         # An estimate that can err only one way, as a maximum does for an upper end, has one tail to spend on.
         if profiler.is_at_wall(task) and roots.min() > -_TIE:
-            one_sided.add(task.target)
+            one_sided.append(True)
             chance /= 2
         return -ndtri(min(chance, count / (count + 1)))
 
     def adjust(tasks: Task, stations: Station) -> np.ndarray:
         each = (select((tasks, stations), k) for k in range(len(tasks.row)))
-        return np.fromiter((in_parallel if len(fits) == 1 else map)(adjusted_root, each), float)
+        if fits.is_simulated:  # the study fills the cores, and shows its own progress
+            return np.fromiter(map(adjusted_root, each), float)
+        roots = []
+        with progress("Calibrating", count * len(tasks.row)) as advance:
+            for root in in_parallel(adjusted_root, each):
+                roots.append(root)
+                advance(count)
+        return np.array(roots)
 
     error = math.sqrt(tail * (1 - tail) / count) * math.sqrt(2 * math.pi) * math.exp(z**2 / 2)  # of that root
     tasks = profiler.tasks(np.arange(len(fits)), targets, z)
@@ -67,20 +78,22 @@ def calibrated(fits: Fits, z: float, targets: np.ndarray) -> Found:
             has_fit,
             lambda some: adjusted_limits(profiler, select(tasks, some), adjust, error / 4, Ending.FAILED),
         )
-    notes = _notes(count, fits.seed(0), error / z, max(failed), bool(one_sided))
+    notes = _notes(count, fits.seed(0), error / z, max(failed), any(one_sided))
     return Found(by_quantity(limits, len(targets)), notes=tuple(notes))
 
 
 def _simulated_roots(fits: Fits, task: Task, station: Station, count: int, start: str) -> np.ndarray:
     """Positive where the estimate is below the station's value. Every station draws on the same seed."""
     try:
-        experiment = fits.simulator().at(fits.values(station.point.free), fits.seed(task.row))
+        experiment = fits.simulator().at(fits.values(station.point.free), fits.seed(int(task.row)))
     except ModelError:  # at these values the density cannot be tabulated
         return np.full(count, np.nan)
     truth = experiment.problem.into_basis(experiment.truth)
     with np.errstate(all="ignore"):
         refits = (experiment.fit(indices, start) for indices in experiment.replicates.batches(count))
-        return np.concatenate([_roots(replace(each, sandwich=None), task.target, truth) for each in refits])
+        return np.concatenate(
+            [_roots(replace(each, sandwich=None), int(task.target), truth) for each in refits]
+        )
 
 
 def _roots(inference: Inference, target: int, truth: np.ndarray) -> np.ndarray:
@@ -108,7 +121,7 @@ _quantities = jax.jit(Quantities.__call__)
 def _notes(count: int, seed: int, error: float, failed: int, is_one_sided: bool) -> Iterator[str]:
     yield (
         f"From {count:,} data sets at each value tried (seed {seed}), which leaves a limit uncertain by "
-        f"about {error:.0%} of its distance from the estimate."
+        f"about {error:.1%} of its distance from the estimate."
     )
     if failed:
         yield f"Up to {failed:,} of them gave no root, and were left out."

@@ -58,6 +58,11 @@ class Fits:
     def __len__(self) -> int:
         return len(self.inference.solution.outcome)
 
+    @property
+    def is_simulated(self) -> bool:
+        """Whether they are a study's. A user's fit has room for one data set."""
+        return len(self.inference.fitter.responses) > 1
+
     def values(self, free: np.ndarray) -> Values:
         """The parameters at a point in the fits' coordinates."""
         return jax.device_get(_params(self.inference.fitter.problem, free))

@@ -9,10 +9,11 @@ import numpy as np
 
 from mlejax.errors import DataError, ModelError
 from mlejax.inference.adjusted import adjusted_limits
+from mlejax.inference.expectations import Expectation
 from mlejax.inference.profile import Limits
 from mlejax.inference.profile_search import Ending
 from mlejax.inference.profiler import by_quantity
-from mlejax.inference.skovgaard import Expectation, modified_root
+from mlejax.inference.skovgaard import modified_root
 from mlejax.modelling.domains import Integers
 from mlejax.modelling.layout import Values
 from mlejax.resampling.fits import Fits, Found
@@ -21,7 +22,7 @@ from mlejax.simulation.tabulation import NeedsSamplerError
 from mlejax.solving.solution import Outcome
 
 _TOLERANCE = 1e-4
-_NODES, _FEWEST_NODES = 64, 24  # in each row
+_NODES, _FEWEST_NODES = 48, 24  # in each row
 _DATA_SETS, _FEWEST_DATA_SETS = 4096, 128
 _MOST_NUMBERS = 2**23  # in the nodes or the data sets, unless the fewest have more
 _LOST_MASS = 2e-3  # beyond which nodes that were laid at other values no longer serve
@@ -72,14 +73,14 @@ def _expectations(fits: Fits) -> Iterator[tuple[np.ndarray, Expectation, np.ndar
         if is_served.any():
             yield rows[is_served], Expectation(problem, nodes), information
         rows = rows[~is_served]
-    for row in rows:
+    for row in rows.tolist():
         values = fits.values(solution.free[row])
         try:
             own = (_nodes(fits, values) if nodes else None) or _data_sets(fits, values, fits.seed(row))
         except ModelError:  # at these values the density cannot be tabulated
             continue
-        informed(row[None], Expectation(problem, own))
-        yield row[None], Expectation(problem, own), information
+        informed(np.array([row]), Expectation(problem, own))
+        yield np.array([row]), Expectation(problem, own), information
 
 
 def _nodes(fits: Fits, values: Values) -> Nodes | None:

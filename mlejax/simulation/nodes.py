@@ -1,6 +1,6 @@
 """Responses with weights, over which a sum is an expectation at any nearby parameter values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,7 @@ class Nodes:
 
     responses: Array
     log_widths: Array
+    ends: tuple[float, float] | None = field(default=None, metadata={"static": True})  # None for counts
 
     @classmethod
     def of(
@@ -35,13 +36,13 @@ class Nodes:
         The trapezoid rule converges geometrically there. It raises what `tabulate_rows` does.
         """
         densities, _, _, table = tabulate_rows(model, problem, rows, params, refusal)
-        scores, step = np.linspace(-_REACH, _REACH, count, retstep=True)
+        scores = normal_scores(count)
         x = np.asarray(_quantiles(table, np.repeat(ndtr(scores)[:, None], rows, axis=1)))
         with np.errstate(divide="ignore"):
             if isinstance(model.support, Integers):
                 x, widths = _for_counts(x, model.support)
                 return jax.device_put(cls(x, np.log(widths)))
-            log_masses = np.log(step / np.sqrt(2 * np.pi)) - scores[:, None] ** 2 / 2
+            log_masses = np.log((scores[1] - scores[0]) / np.sqrt(2 * np.pi)) - scores[:, None] ** 2 / 2
         heights = densities.terms(x)
         # Far in a tail, a node can round onto an end of the support. It moves inwards, with no weight.
         is_usable = np.isfinite(heights)
@@ -49,12 +50,16 @@ class Nodes:
             np.where(is_usable, x, x[count // 2]),
             np.where(is_usable, log_masses - heights, -np.inf),
         )
-        return jax.device_put(cls(x, log_widths))
+        return jax.device_put(cls(x, log_widths, (densities.support.lower, densities.support.upper)))
 
     def masses(self, problem: Problem, free: jax.Array) -> jax.Array:
         """Each node's probability. A row's add up to 1 for as long as its nodes serve."""
         terms = jax.vmap(problem.terms, (None, 0))(free, self.responses)
         return jnp.nan_to_num(jnp.exp(terms + self.log_widths), nan=0.0)
+
+
+def normal_scores(count: int) -> np.ndarray:
+    return np.linspace(-_REACH, _REACH, count)
 
 
 def _for_counts(quantiles: np.ndarray, support: Integers) -> tuple[np.ndarray, np.ndarray]:
