@@ -79,20 +79,20 @@ class IntervalTable(Printable):
             notes.append(inference.sandwich.describe())
         if not inference.solution.is_summit[0]:
             notes.append("The fit found no maximum, so there are no intervals.")
-        elif method == "profile":
+        else:
             at_wall = np.isnan(inference.estimates.se[0, targets]) & (
-                inference.solution.outcome == Outcome.WALL
+                (inference.solution.outcome == Outcome.WALL) & (method == "profile")
             )
-            for ending, note in _ENDINGS.items():
+            for ending, note in _ENDINGS.items() if METHODS[method].follows_profile else ():
                 found = np.argwhere((endings == ending) & ~at_wall[:, None])
                 places = listing(f"the {_SIDES[side]} limit of {names[i]}" for i, side in found)
                 notes += [note.format(places)] * len(found[:1])
-            if np.isnan(limits[~at_wall]).any():
+            if method != "wald" and np.isnan(limits[~at_wall]).any():
                 warnings.warn(" ".join(notes), FitWarning, stacklevel=3)
             if at_wall.any():
                 notes.append(
                     f"Chi-square theory fails for {listing(np.array(names)[at_wall])}, where the support "
-                    "meets the data. An interval for it has to be calibrated by simulation."
+                    'meets the data. Use method="calibrated".'
                 )
         if (is_apart := _has_further_piece(inference, others, targets, limits, z)).any():
             notes.append(

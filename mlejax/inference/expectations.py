@@ -14,7 +14,7 @@ from mlejax.simulation.nodes import Nodes, normal_scores
 from mlejax.solving.control import choose
 from mlejax.tracing.program import Array
 
-_NEGLIGIBLE, _FAR_OUT = 1e-13, 1e-7  # a node's probability
+_NEGLIGIBLE, _FAR_OUT = 1e-13, 1e-6  # a node's probability
 _ASTRAY, _MOST_MOVES = 2e-4, 6
 _NUMBERS_AT_ONCE = 2**17
 

@@ -67,7 +67,8 @@ def calibrated(fits: Fits, z: float, targets: np.ndarray) -> Found:
                 advance(count)
         return np.array(roots)
 
-    error = math.sqrt(tail * (1 - tail) / count) * math.sqrt(2 * math.pi) * math.exp(z**2 / 2)  # of that root
+    error = math.sqrt(tail * (1 - tail) / count)
+    tolerance = error / 4 * math.sqrt(2 * math.pi) * math.exp(z**2 / 2)  # on the root's scale
     tasks = profiler.tasks(np.arange(len(fits)), targets, z)
     limits = Limits(np.full(len(tasks.row), np.nan), np.full(len(tasks.row), Ending.FAILED))
     if (has_fit := fits.inference.solution.is_summit[tasks.row]).any():
@@ -76,9 +77,9 @@ def calibrated(fits: Fits, z: float, targets: np.ndarray) -> Found:
         limits = amend(
             limits,
             has_fit,
-            lambda some: adjusted_limits(profiler, select(tasks, some), adjust, error / 4, Ending.FAILED),
+            lambda some: adjusted_limits(profiler, select(tasks, some), adjust, tolerance, Ending.FAILED),
         )
-    notes = _notes(count, fits.seed(0), error / z, max(failed), any(one_sided))
+    notes = _notes(count, fits.seed(0), error, max(failed), any(one_sided))
     return Found(by_quantity(limits, len(targets)), notes=tuple(notes))
 
 
@@ -120,8 +121,8 @@ _quantities = jax.jit(Quantities.__call__)
 
 def _notes(count: int, seed: int, error: float, failed: int, is_one_sided: bool) -> Iterator[str]:
     yield (
-        f"From {count:,} data sets at each value tried (seed {seed}), which leaves a limit uncertain by "
-        f"about {error:.1%} of its distance from the estimate."
+        f"From {count:,} data sets at each value tried (seed {seed}). The chance in each tail has a Monte "
+        f"Carlo error of {100 * error:.2g} points."
     )
     if failed:
         yield f"Up to {failed:,} of them gave no root, and were left out."

@@ -83,4 +83,5 @@ class Method(NamedTuple):
     title: str  # in prose, before "intervals"
     find: Callable[[Fits, float, np.ndarray], Found]  # from the fits, z and the quantities' positions
     trusts_model: bool = True  # so that a robust fit refuses it
+    follows_profile: bool = False
     refits: bool = False  # many data sets for each fit, so that a study takes few at a time

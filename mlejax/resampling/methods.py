@@ -16,12 +16,12 @@ def _large_sample(name: str, fits: Fits, z: float, targets: np.ndarray) -> Found
 
 
 METHODS = {
-    **{
-        name: Method(title, partial(_large_sample, name), trusts_model=name != "wald")
-        for name, title in LARGE_SAMPLE_METHODS.items()
-    },
-    "rstar": Method("r*", rstar),
-    "calibrated": Method("calibrated", calibrated, refits=True),
+    "wald": Method(LARGE_SAMPLE_METHODS["wald"], partial(_large_sample, "wald"), trusts_model=False),
+    "profile": Method(
+        LARGE_SAMPLE_METHODS["profile"], partial(_large_sample, "profile"), follows_profile=True
+    ),
+    "rstar": Method("r*", rstar, follows_profile=True),
+    "calibrated": Method("calibrated", calibrated, follows_profile=True, refits=True),
     **bootstrap_methods.METHODS,
     **firth_methods.METHODS,
 }

@@ -22,7 +22,7 @@ from mlejax.simulation.tabulation import NeedsSamplerError
 from mlejax.solving.solution import Outcome
 
 _TOLERANCE = 1e-4
-_NODES, _FEWEST_NODES = 48, 24  # in each row
+_NODES, _FEWEST_NODES = 40, 20  # in each row
 _DATA_SETS, _FEWEST_DATA_SETS = 4096, 128
 _MOST_NUMBERS = 2**23  # in the nodes or the data sets, unless the fewest have more
 _LOST_MASS = 2e-3  # beyond which nodes that were laid at other values no longer serve
@@ -114,7 +114,8 @@ def _notes(fits: Fits, limits: Limits, is_simulated: bool) -> Iterator[str]:
             f"r* needs a regular maximum, and this fit's status is {outcome.status}. "
             'Use method="calibrated".'
         )
-    elif (limits.ending == Ending.INAPPLICABLE).any():
+        return
+    if (limits.ending == Ending.INAPPLICABLE).any():
         yield (
             "r* needs a support that does not depend on a parameter, and a profile that stays inside the "
             'domains. Use method="calibrated".'

@@ -15,7 +15,7 @@ from mlejax.simulation.tabulation import tabulate_rows
 from mlejax.tracing.program import Array
 from mlejax.variates.table import QuantileTable
 
-_REACH = 7.0  # on the normal scale, beyond which a table has run out of digits
+_REACH = 5.7  # on the normal scale. Further out, a table's error in probability is as large as the tail
 
 
 @jax.tree_util.register_dataclass
