@@ -33,14 +33,25 @@ def relabelled(
 
     Also gives `starts`, which are the maxima themselves by default, under the new labels.
     """
+    return relabelled_among(_declared(model, fitter), fitter, solution, target, starts)
+
+
+def relabelled_among(
+    groups: Sequence["Alike"],
+    fitter: Fitter,
+    solution: Solution,
+    target: np.ndarray,
+    starts: np.ndarray | None = None,
+) -> tuple[Solution, np.ndarray]:
+    """Likewise, for these groups of components."""
     starts = solution.free if starts is None else starts
     runs = np.flatnonzero(solution.is_summit)
-    if not (model.mixings and len(runs)):
+    if not (groups and len(runs)):
         return solution, starts
     problem, old = fitter.problem, select(solution, runs)
     points = problem.out_of_basis(np.stack([old.free, starts[runs]], axis=1))
     with np.errstate(all="ignore"):
-        moved, points = _nearest(model, fitter[runs], old, points, target)
+        moved, points = _nearest(groups, fitter[runs], old, points, target)
     runs, points = runs[moved], problem.into_basis(points[moved])
 
     # Climbing again gives all that goes with a maximum. One that ran away is diagnosed by its approach.
@@ -61,12 +72,13 @@ def has_other_labels(model: Model, fitter: Fitter, solution: Solution, point: np
         return False
     layout_points = fitter.problem.out_of_basis(np.stack([point, solution.free[0]]))
     there = solution._replace(free=point[None])
+    groups = _declared(model, fitter)
     with np.errstate(all="ignore"):
-        return bool(_nearest(model, fitter, there, layout_points[None, :1], layout_points[1])[0][0])
+        return bool(_nearest(groups, fitter, there, layout_points[None, :1], layout_points[1])[0][0])
 
 
 @dataclass(frozen=True)
-class _Alike:
+class Alike:
     """Components whose estimated parameters have the same domains, and so may be exchangeable."""
 
     members: np.ndarray
@@ -76,7 +88,7 @@ class _Alike:
     is_simplex: bool  # and not a formula's coefficients
 
     @classmethod
-    def among(cls, model: Model, layout: Layout, mixing: Mixing) -> Iterator["_Alike"]:
+    def among(cls, model: Model, layout: Layout, mixing: Mixing) -> Iterator["Alike"]:
         kinds: dict[Any, list[int]] = {}
         for j, names in enumerate(mixing.components):
             kind = tuple(block.free_domain for block in layout.blocks if block.name in names)
@@ -145,12 +157,15 @@ class _Alike:
         return left + np.concatenate([log_expit(free), zero], axis=-2)
 
 
+def _declared(model: Model, fitter: Fitter) -> list[Alike]:
+    return [each for mixing in model.mixings for each in Alike.among(model, fitter.problem.layout, mixing)]
+
+
 def _nearest(
-    model: Model, fitter: Fitter, solution: Solution, points: np.ndarray, target: np.ndarray
+    groups: Sequence[Alike], fitter: Fitter, solution: Solution, points: np.ndarray, target: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which runs change their labels, and `points` under the new ones. Each run's first is its maximum."""
     layout, information = fitter.problem.layout, _in_layout(fitter.problem, solution.information)
-    groups: Sequence[_Alike] = [each for m in model.mixings for each in _Alike.among(model, layout, m)]
     has_moved, runs = np.zeros(len(points), bool), np.arange(len(points))[:, None, None]
     for alike in groups:
         size = len(alike.members)
@@ -168,7 +183,7 @@ def _nearest(
 
 
 def _best_orders(
-    alike: _Alike, fitter: Fitter, solution: Solution, points: np.ndarray, costs: list[np.ndarray]
+    alike: Alike, fitter: Fitter, solution: Solution, points: np.ndarray, costs: list[np.ndarray]
 ) -> np.ndarray:
     """Each run's cheapest order, of those that make no difference to the fit."""
     orders, is_open = alike.orders, np.ones(costs[0].shape, bool)

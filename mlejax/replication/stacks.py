@@ -1,5 +1,6 @@
 """A table's groups, stacked into the batches that one `Fitter` takes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import jax
@@ -11,7 +12,7 @@ from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data
 from mlejax.replication.batches import Plan, platform
 from mlejax.replication.fitter import Fitter
 
-_IS_REAL = "(is real)"  # the weight that is 0 in padding
+ROW_WEIGHT = "(row weight)"  # 0 in padding, and in a row that a resample leaves out
 _MOST_NUMBERS, _MOST_GROUPS = 2**19, 2048  # in a stack
 _MOST_LANES = 16  # on a CPU, where real data have more hard fits than a simulation, and each costs a block
 
@@ -65,10 +66,8 @@ class Stack:
         size, data = problem.packing.shapes[0][0], groups.data
         rows, is_real = groups.rows(numbers, size), np.arange(size) < groups.sizes[numbers, None]
         given = data.columns_and_weights
-        columns = [is_real if name == _IS_REAL else given[name][rows] for name in problem.packing.names]
-        packed = columns[0] if len(columns) == 1 else np.hstack([c.reshape(len(rows), -1) for c in columns])
-        responses = np.zeros((capacity(problem), *packed.shape[1:]))  # so that any count shares a compilation
-        responses[: len(rows)] = packed
+        columns = [is_real if name == ROW_WEIGHT else given[name][rows] for name in problem.packing.names]
+        responses = stacked(columns, capacity(problem))
         plan = Plan.for_replicates(responses[0].size, problem.layout.size)
         if platform() == "cpu":
             plan = replace(plan, lanes=min(plan.lanes, _MOST_LANES))
@@ -84,10 +83,19 @@ def stackable(problem: Problem, data: Data, is_padded: bool) -> Problem:
 
     The covariates stay too, where the search reads their scale, but the response's own take their place.
     """
-    padding = {_IS_REAL: np.ones(data.rows or 0)} if is_padded else {}
+    padding = {ROW_WEIGHT: np.ones(data.rows or 0)} if is_padded else {}
     columns = {**data.columns, **data.weights, **padding}
     names = dict.fromkeys([*problem.packing.names, *(name for name in columns if columns[name].ndim)])
     return replace(problem.weighted(padding), packing=Packing.of(list(names), columns))
+
+
+def stacked(columns: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """The responses of some data sets, filled out to this many so that any number shares a compilation."""
+    used = len(columns[0])
+    packed = columns[0] if len(columns) == 1 else np.hstack([each.reshape(used, -1) for each in columns])
+    responses = np.zeros((count, *packed.shape[1:]))
+    responses[:used] = packed
+    return responses
 
 
 def capacity(problem: Problem) -> int:
