@@ -51,9 +51,9 @@ class _Summary(Printable):
         return self._draws.failed
 
     @property
-    def statuses(self) -> Mapping[Any, int]:
+    def statuses(self) -> Mapping[str, int]:
         """How many refits had each status that occurred."""
-        return FrozenMapping(self._draws.statuses)
+        return FrozenMapping({str(status): count for status, count in self._draws.statuses.items()})
 
     @cached_property
     def cov(self) -> np.ndarray:

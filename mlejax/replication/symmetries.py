@@ -1,5 +1,6 @@
-"""Components that can trade places in a mixture that a user wrote, which declares none."""
+"""Symmetries that no model declares: the components of a mixture that a user wrote, and an angle's turns."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations, islice, product
 
@@ -7,10 +8,13 @@ import numpy as np
 
 from mlejax.modelling.domains import Interval, Simplex
 from mlejax.modelling.layout import Block, Layout
+from mlejax.replication.contest import SAME_MAXIMUM
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.labels import Alike
+from mlejax.solving.solution import Solution, overwrite
 
 _COMPONENTS = range(2, 7)
+_MOST_ANGLES = 16
 _MOST_GUESSES = 512  # for each number of components and choice of weights
 
 
@@ -27,6 +31,20 @@ def exchangeable(fitter: Fitter, point: np.ndarray) -> list[Alike]:
     own, *others = fitter[np.zeros(len(points), int)].evaluate(points).loglik
     is_level = np.isclose(others, own, rtol=1e-11, atol=1e-11) & np.isfinite(own)
     return [each for each, holds in zip(guesses, is_level, strict=True) if holds]
+
+
+def within_half_a_turn(fitter: Fitter, solution: Solution, target: np.ndarray) -> Solution:
+    """With any coordinate that proves to be an angle brought nearest to `target`, which is in the layout."""
+    problem = fitter.problem
+    for j in problem.layout.linear[:_MOST_ANGLES] if problem.uses("cos", "sin") else ():
+        points = problem.out_of_basis(solution.free).copy()
+        turns = np.where(solution.is_regular, np.round((points[:, j] - target[j]) / math.tau), 0)
+        if len(some := np.flatnonzero(turns)):
+            points[:, j] -= math.tau * turns
+            points = problem.into_basis(points[some])
+            is_level = np.abs(fitter[some].evaluate(points).loglik - solution.loglik[some]) < SAME_MAXIMUM
+            solution = solution._replace(free=overwrite(solution.free, some[is_level], points[is_level]))
+    return solution
 
 
 def _guesses(layout: Layout) -> Iterator[Alike]:

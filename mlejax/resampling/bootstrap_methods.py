@@ -14,6 +14,7 @@ from mlejax.resampling.refits import by_rows, is_alone, parametric
 from mlejax.solving.solution import Outcome
 
 KINDS = {"parametric": parametric, "rows": by_rows}
+_MOST_UNASKED = 200_000  # replicates, when their number is left open and a limit lies beyond the usual draws
 NO_ESTIMATES = "This fit found no finite maximum, so it has no estimates to bootstrap."
 
 
@@ -47,6 +48,9 @@ def _find(kind: str, method: str, fits: Fits, z: float, targets: np.ndarray) -> 
     for row in range(len(fits)):
         if (draws := draws_of(fits, kind, row)) is None:
             continue
+        wanted = draws.wanted(method, z, targets) if fits.resamples is None and is_alone(fits) else 0
+        if 0 < wanted <= _MOST_UNASKED:
+            return _find(kind, method, replace(fits, resamples=int(wanted) - 1, shared={}), z, targets)
         (limits[row], endings[row]), faults = draws.limits(method, z, targets)
         if method == "basic":
             corrected[row] = draws.corrected[targets]

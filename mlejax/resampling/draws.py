@@ -19,6 +19,7 @@ from mlejax.resampling.refits import Refits
 from mlejax.solving.solution import Outcome, Solution, Status, select
 
 _MOST_UNKNOWN = 0.05  # of the draws, beyond which the rest give no mean or standard error
+_FEW = 5  # draws beyond a limit
 _MOST_REPLICATES = 10**7  # that it is worth suggesting
 _IRREGULAR = {
     Outcome.BOUNDARY: (
@@ -29,7 +30,7 @@ _IRREGULAR = {
         "The bootstrap is not valid for {}, because the support meets the data there, and every refit falls "
         'on one side of the estimate. Use method="calibrated".'
     ),
-    Outcome.KINK: "The bootstrap is not valid for {}, which a penalty holds at a kink.",
+    Outcome.KINK: "The bootstrap is not valid for {}, because the fit is penalised and at a kink.",
     Outcome.RIDGE: "The bootstrap is uninformative about {}, which the data do not identify.",
 }
 _STILL = 'The bootstrap is uninformative about {}, because the refits hardly differ. Use method="profile".'
@@ -101,56 +102,46 @@ class Draws:
             for block in layout.blocks
             for _ in block.indices
         ]
-        corrected = np.where(is_linked, self._reflected(mean[:, None])[:, 0], self.estimates - self.bias)
+        linked = self._reflected(mean[:, None], np.arange(len(mean)))[:, 0]
+        corrected = np.where(is_linked, linked, self.estimates - self.bias)
         return np.where(np.isfinite(self.bias) & self._is_possible(corrected), corrected, np.nan)
 
     def limits(self, method: str, z: float, targets: np.ndarray) -> tuple[Limits, list[str]]:
         """By "percentile", "bca" or "basic", with a note on each limit that is NaN for its own reasons."""
-        values, count, estimates = self.values[:, targets], len(self.values), self.estimates[targets, None]
-        scores = np.tile([-z, z], (len(targets), 1))
-        if method == "bca":
-            z0 = percentiles.median_bias(values, estimates[:, 0])
-            scores = percentiles.adjusted(scores, z0, self._acceleration[targets])
-        ranks = percentiles.ranks_of(scores, count)
-        limits = percentiles.quantiles(values, ranks)
-        is_undecided = np.isnan(limits)
-        # No further draw could pass one that is at the end of what is possible.
-        is_last = (limits == self.inference.quantities.bounds[targets]) & ((ranks < 1) == [True, False])
-        is_beyond = ((ranks < 1) | (ranks > count)) & ~is_last
+        scores = self._scores(method, z, targets)
+        limits, is_beyond = self._read(scores, targets)
         with np.errstate(invalid="ignore"):
-            is_still = (np.diff(limits) <= self._rounding[targets, None]) & ~is_beyond.any(axis=1)[:, None]
+            is_still = (np.diff(limits) <= self._rounding[targets, None]) & ~is_beyond.any(1, keepdims=True)
         if method == "basic":
-            everyone = np.tile(self.estimates[:, None], 2)
-            everyone[targets] = limits
-            limits = self._reflected(everyone)[targets, ::-1]
-            is_undecided, is_beyond = is_undecided[:, ::-1], is_beyond[:, ::-1]
-
-        with np.errstate(divide="ignore"):
-            needed = np.max(
-                1 / ndtr(-np.abs(scores[:, ::-1] if method == "basic" else scores)),
-                initial=0,
-                where=is_beyond,
-            )
-        cure = (
-            f"It takes about {2 * needed:,.0f} replicates."
-            if needed < _MOST_REPLICATES / 2
-            else 'Use "rstar".'
-        )
+            limits, is_beyond = self._reflected(limits, targets)[:, ::-1], is_beyond[:, ::-1]
+        cure = 'Use another method, such as "rstar".'
+        if is_beyond.any() and (wanted := self.wanted(method, z, targets)) <= _MOST_REPLICATES:
+            cure = f"Use {wanted:,.0f} replicates."
         faults = [
-            (is_undecided, Ending.FAILED, "Too many refits gave no estimate to settle a limit of {}."),
-            (np.isnan(scores), Ending.INAPPLICABLE, 'BCa has no acceleration for {}. Use "percentile".'),
+            (np.isnan(scores), Ending.INAPPLICABLE, 'BCa cannot be worked out for {}. Use "percentile".'),
+            (np.isnan(limits), Ending.FAILED, "Too many refits gave no estimate to settle a limit of {}."),
             (is_beyond, Ending.INAPPLICABLE, f"A limit of {{}} lies beyond all the draws. {cure}"),
             (is_still, Ending.INAPPLICABLE, _STILL),
         ]
         is_constant = self._is_constant[targets, None]
-        endings = np.where(np.isinf(limits), Ending.RANGE_END, np.full(limits.shape, Ending.CROSSED))
+        endings = np.where(np.isinf(limits), Ending.RANGE_END, Ending.CROSSED)
         endings[~self._is_valid[targets]], notes = Ending.INAPPLICABLE, []
         for is_at_fault, ending, note in faults:
             is_new = is_at_fault & ~is_constant & (endings < Ending.FAILED)
             endings[is_new] = ending
             notes += self._naming(note, targets[is_new.any(axis=1)])
-        limits = np.select([endings >= Ending.FAILED, is_constant], [np.nan, estimates], limits)
+        limits = np.select(
+            [endings >= Ending.FAILED, is_constant], [np.nan, self.estimates[targets, None]], limits
+        )
         return Limits(limits, endings), notes
+
+    def wanted(self, method: str, z: float, targets: np.ndarray) -> float:
+        """Enough replicates to leave a few beyond each limit that these do not reach, or 0 if they do."""
+        targets = targets[(self._is_valid & ~self._is_constant)[targets]]
+        scores = self._scores(method, z, targets)
+        with np.errstate(divide="ignore", over="ignore"):
+            wanted = np.max(_FEW / ndtr(-np.abs(scores[self._read(scores, targets)[1]])), initial=0)
+        return float(f"{wanted:.1g}")
 
     def doubts(self, targets: np.ndarray) -> list[str]:
         """Why some of these quantities have no bootstrap."""
@@ -240,6 +231,10 @@ class Draws:
         return self.values - self.estimates - self.bias
 
     @cached_property
+    def _median_bias(self) -> np.ndarray:
+        return percentiles.median_bias(self.values, self.estimates)
+
+    @cached_property
     def _acceleration(self) -> np.ndarray:
         """A quantity's least favourable direction is the covariance times its gradient."""
         solution, inference = self._solution, self.inference
@@ -249,11 +244,26 @@ class Draws:
             whole, sure = (slopes @ np.where(is_open, solution.cov - x, 0.0) for x in (0, solution.doubt))
             return self.refits.acceleration(np.where(np.isnan(self._own_se)[:, None], whole, sure))
 
-    def _reflected(self, points: np.ndarray) -> np.ndarray:
+    def _scores(self, method: str, z: float, targets: np.ndarray) -> np.ndarray:
+        """The normal scores of the quantiles that are each one's limits."""
+        scores = np.tile([-z, z], (len(targets), 1))
+        if method != "bca":
+            return scores
+        return percentiles.adjusted(scores, self._median_bias[targets], self._acceleration[targets])
+
+    def _read(self, scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those quantiles, and whether each lies beyond the draws."""
+        count, (lowest, highest) = len(self.values), self.inference.quantities.bounds[targets].T[..., None]
+        ranks = percentiles.ranks_of(scores, count)
+        limits = percentiles.quantiles(self.values[:, targets], ranks)
+        # No further draw could pass one that is at the end of what is possible.
+        return limits, ((ranks < 1) & (limits != lowest)) | ((ranks > count) & (limits != highest))
+
+    def _reflected(self, points: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """As far from each estimate on its other side, on a scale that has no ends."""
-        lower, upper = self.inference.quantities.bounds.T[..., None]
+        lower, upper = self.inference.quantities.bounds[targets].T[..., None]
         with np.errstate(all="ignore"):
-            centres = link(self.estimates[:, None], lower, upper)
+            centres = link(self.estimates[targets, None], lower, upper)
             return unlink(2 * centres - link(points, lower, upper), lower, upper)
 
     def _is_possible(self, corrected: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,13 +18,13 @@ from mlejax.replication.batches import in_parallel, over_items
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.labels import relabelled_among
 from mlejax.replication.signs import with_signs
-from mlejax.replication.symmetries import exchangeable
+from mlejax.replication.symmetries import exchangeable, within_half_a_turn
 from mlejax.resampling import percentiles
 from mlejax.resampling.experiment import Experiment, coordinates_of
 from mlejax.resampling.fits import Fits
 from mlejax.resampling.resamples import Resamples, require_independent_units, require_rows
 from mlejax.resampling.units import Units
-from mlejax.solving.solution import Outcome, Solution, join, select
+from mlejax.solving.solution import Outcome, Solution, either, join, select
 from mlejax.solving.spectra import irregular
 
 REPLICATES = 1999  # so that the usual limits are single draws
@@ -120,7 +119,8 @@ def by_rows(fits: Fits, row: int) -> Refits:
 
 def is_alone(fits: Fits) -> bool:
     """Whether this is a user's one fit, and not a batch of a study's."""
-    return len(fits.inference.fitter.responses) == 1
+    fitter = fits.inference.fitter
+    return len(fitter.responses) < fitter.plan.capacity  # which a study's always fill
 
 
 def _run(
@@ -131,7 +131,13 @@ def _run(
 
     def refit(indices: range) -> _Kept:
         inference = experiment.fit(indices, start)
-        fitter, solution, scores = inference.fitter, aligned(inference.fitter, inference.solution), None
+        fitter, solution, scores = inference.fitter, inference.solution, None
+        if start == "search" and not fits.model.mixings:  # it knows nothing of a start that the fit needed
+            near = experiment.fit(indices, "truth").solution
+            solution = either(
+                near.is_summit & ~(solution.is_summit & (solution.loglik >= near.loglik)), near, solution
+            )
+        solution = aligned(fitter, solution)
         if drawn_at is not None:
             scores = fitter.evaluate(np.tile(drawn_at, (len(indices), 1))).score
             scores = np.where(solution.outcome[:, None] == Outcome.BAD_START, np.nan, scores)
@@ -149,19 +155,22 @@ def _run(
 
 
 def _aligner(fits: Fits, row: int, target: np.ndarray) -> Callable[[Fitter, Solution], Solution]:
-    """Of equal maxima, a refit takes the one with the fit's labels and signs. ml.mixture sees to its own."""
+    """Of equal maxima, a refit takes the one with the fit's labels, signs and turn of the circle."""
     model = fits.model
-    if model.trusts_sampler and model.independent and not model.parts:
-        return lambda fitter, solution: solution
-    if "exchangeable" not in fits.shared:
+    is_users = bool(model.parts) or not (model.trusts_sampler and model.independent)
+    if "exchangeable" not in fits.shared:  # ml.mixture's own components are in their places already
         own = fits.inference.fitter[np.array([row])]
-        fits.shared["exchangeable"] = [] if model.mixings else exchangeable(own, _beside(fits, row))
-    return partial(_aligned, fits.shared["exchangeable"], target)
+        fits.shared["exchangeable"] = (
+            exchangeable(own, _beside(fits, row)) if is_users and not model.mixings else []
+        )
 
+    def aligned(fitter: Fitter, solution: Solution) -> Solution:
+        solution = relabelled_among(fits.shared["exchangeable"], fitter, solution, target)[0]
+        if is_users:
+            solution = with_signs(fitter, solution, np.tile(target, (len(fitter.rows), 1)))
+        return within_half_a_turn(fitter, solution, target)
 
-def _aligned(groups: Any, target: np.ndarray, fitter: Fitter, solution: Solution) -> Solution:
-    solution = relabelled_among(groups, fitter, solution, target)[0]
-    return with_signs(fitter, solution, np.tile(target, (len(fitter.rows), 1)))
+    return aligned
 
 
 def _estimates(fits: Fits, row: int) -> Values:

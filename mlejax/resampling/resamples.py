@@ -75,8 +75,6 @@ def require_rows(model: Model, problem: Problem, is_clustered: bool) -> None:
 def require_independent_units(data: Data, problem: Problem, units: Units, points: list[Values]) -> None:
     """Each row must keep its term when other units are replaced, and a single row wherever it is moved."""
     random, own = np.random.default_rng(0), np.arange(len(units.of_row))
-    is_kept = (random.random((_PROBES, len(units.sizes))) < 0.5)[:, units.of_row]
-    positions = units.with_stand_ins(is_kept)
     ones = dict.fromkeys(data.weights, np.ones(len(own)))
     is_clustered = not np.array_equal(units.of_row, own)
 
@@ -86,7 +84,9 @@ def require_independent_units(data: Data, problem: Problem, units: Units, points
 
     for params in points:
         before = terms(params, own)
-        for rows, stays in zip(positions, is_kept, strict=True):
+        for _ in range(_PROBES):
+            stays = (random.random(len(units.sizes)) < 0.5)[units.of_row]
+            (rows,) = units.with_stand_ins(stays[None])
             after = terms(params, rows)
             # One integral that fails makes NaN of the others too, which says nothing.
             counts = (stays | (not is_clustered)) & ~np.isnan(after) & ~np.isnan(before[rows])

@@ -75,7 +75,7 @@ class Units:
 
     def columns(self, data: Data, positions: np.ndarray) -> dict[str, np.ndarray]:
         """Those that have rows, for each row of `positions`."""
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for part in self.parts:
             own = positions if len(self.parts) == 1 else positions[:, part.rows] - part.rows[0]
             columns |= {name: data.columns[name][own] for name in part.columns}
