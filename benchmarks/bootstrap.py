@@ -3,8 +3,8 @@
 python benchmarks/bootstrap.py [replicates [rows ...]]
 
 Each time runs from the data to the draws, with the first fit. "First" includes all compiling. SciPy's
-bootstrap only resamples rows, so its parametric one is a loop over `rvs` and `fit`. Its gamma fit solves one
-equation and its lognormal fit none. "Gap" is the most by which another tool's quartile of the draws differs
+bootstrap only resamples rows, so its parametric one is a loop over `rvs` and `fit`. Its gamma and beta fits only
+solve the score equations, and its lognormal fit is a formula. "Gap" is the most by which another tool's quartile of the draws differs
 from ours, in interquartile ranges.
 """
 
@@ -125,7 +125,7 @@ def row(title, task, size, kind, replicates):
     quartiles, seconds = zip(*(tool(task, x, kind, replicates) for tool in (in_r, in_scipy)), strict=True)
     gap = np.nanmax(np.abs(quartiles - ours) / (ours[2] - ours[0]))
     assert not gap > 8 / np.sqrt(replicates)
-    others = [*(f"{each:.2f}" for each in seconds), *(f"{each / own:,.0f}" for each in seconds)]
+    others = [*(f"{each:.2f}" for each in seconds), *(f"{each / own:,.1f}" for each in seconds)]
     cells = [title, str(size), kind, f"{first:.1f}", f"{own:.3f}", *others, f"{gap:.2f}"]
     return ["" if cell == "nan" else cell for cell in cells]
 

@@ -112,6 +112,13 @@ def test_a_limit_beyond_the_draws_is_not_shown_unless_more_may_be_drawn(fit):
     np.testing.assert_allclose(fit.confint(method="bca", seed=1)["sd"], exact, rtol=0.1)
 
 
+@pytest.mark.thorough
+def test_a_quantity_that_is_undefined_at_the_estimates_has_no_bootstrap(rows):
+    with pytest.warns(ml.FitWarning, match="NaN at the estimates"):
+        undefined = rows.derive(lambda p: jnp.log(p["mean"] - X.mean() - 0.01))
+    assert np.isnan([undefined.se, *quietly(undefined.confint)]).all()
+
+
 def test_printing_and_frames(rows):
     assert "39,999 resamples of the 12 observations, with 0 failed (seed 1)" in str(rows)
     assert "<table>" in rows._repr_html_()
@@ -368,5 +375,5 @@ def test_a_written_mixture_s_weight_moves_with_its_means():
 
     model = ml.Model(logpdf, {"w": ml.unit(), "m1": ml.real(), "m2": ml.real()}, support=ml.real())
     fit = ml.fit(model, TWO_SIDES[2:] / 2, start={"w": 0.4, "m1": -1, "m2": 1})
-    draws = quietly(fit.bootstrap, replicates=499, seed=1).draws
+    draws = fit.bootstrap(replicates=499, seed=1).draws
     assert not (draws["m1"] > draws["m2"] + 1e-2).any()

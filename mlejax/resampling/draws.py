@@ -146,7 +146,10 @@ class Draws:
     def doubts(self, targets: np.ndarray) -> list[str]:
         """Why some of these quantities have no bootstrap."""
         irregular = _IRREGULAR.get(Outcome(self._solution.outcome), "")
+        has_value = ~np.isnan(self.estimates[targets])
+        undefined, targets = targets[~has_value], targets[has_value]
         return [
+            *self._naming("There is no bootstrap of {}, which is NaN at the estimates.", undefined),
             *self._naming(irregular, targets[self._is_irregular[targets]]),
             *self._naming(_STILL, targets[(self._is_still & ~self._is_irregular)[targets]]),
         ]
@@ -166,7 +169,7 @@ class Draws:
 
     def remarks(self, targets: np.ndarray) -> list[str]:
         """What became of the refits that were not regular."""
-        notes, count = [], len(self.values)
+        notes, count, targets = [], len(self.values), targets[self._is_valid[targets]]
         if set(self.statuses) != {Status.OK}:
             counts = (f"{number:,} {status}" for status, number in self.statuses.items())
             notes.append(f"The refits' statuses are {listing(counts, len(Status))}.")
@@ -174,10 +177,10 @@ class Draws:
             extent = "" if set(self.unknown[targets]) <= {0, most} else "Up to "
             notes += self._naming(
                 f"{extent}{most:,} of the {count:,} refits gave no estimate of {{}}. Each limit counts them "
-                "as lying beyond it, and standard errors and biases come from the rest.",
+                "as lying beyond it, and any standard error or bias comes from the rest.",
                 targets[self.unknown[targets] > 0],
             )
-        if self._solution.outcome == Outcome.BOUNDARY and self._is_valid[targets].any():
+        if self._solution.outcome == Outcome.BOUNDARY and len(targets):
             notes.append("With the fit on a boundary, the bootstrap of the other quantities is only a guide.")
         return notes
 
@@ -220,7 +223,7 @@ class Draws:
 
     @cached_property
     def _is_valid(self) -> np.ndarray:
-        return ~(self._is_irregular | self._is_still)
+        return ~(self._is_irregular | self._is_still | np.isnan(self.estimates))
 
     @cached_property
     def _has_moments(self) -> np.ndarray:

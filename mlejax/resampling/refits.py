@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from mlejax.display.progress import progress
+from mlejax.errors import DataError, ModelError
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.wald import at_the_edge
@@ -110,7 +111,7 @@ def by_rows(fits: Fits, row: int) -> Refits:
     resamples = Resamples.of_data(fits.model, data, problem, units, seed)
     truth, solver = coordinates_of(problem, _estimates(fits, row)), inference.fitter.solver
     experiment = Experiment(resamples, resamples.problem, inference.quantities, truth, solver, None)
-    fitter, kept = _run(fits, row, experiment, "auto" if is_alone(fits) else "truth", None)
+    fitter, kept = _run(fits, row, experiment, _start_of_rows(fits), None)
     description = (
         f"resamples of the {units.sizes.sum():,.0f} {'observations' if clusters is None else 'clusters'}"
     )
@@ -121,6 +122,16 @@ def is_alone(fits: Fits) -> bool:
     """Whether this is a user's one fit, and not a batch of a study's."""
     fitter = fits.inference.fitter
     return len(fitter.responses) < fitter.plan.capacity  # which a study's always fill
+
+
+def _start_of_rows(fits: Fits) -> str:
+    """A study has had its pilot. Its simulator knows the result, but resampling must work without one."""
+    if "start of rows" not in fits.shared:
+        try:
+            fits.shared["start of rows"] = "auto" if is_alone(fits) else fits.simulator().start
+        except (DataError, ModelError):
+            fits.shared["start of rows"] = "truth"
+    return fits.shared["start of rows"]
 
 
 def _run(
