@@ -3,9 +3,9 @@
 python benchmarks/bootstrap.py [replicates [rows ...]]
 
 Each time runs from the data to the draws, with the first fit. "First" includes all compiling. SciPy's
-bootstrap only resamples rows, so its parametric one is a loop over `rvs` and `fit`. Its gamma and beta fits only
-solve the score equations, and its lognormal fit is a formula. "Gap" is the most by which another tool's quartile of the draws differs
-from ours, in interquartile ranges.
+bootstrap only resamples rows, so its parametric one is a loop over `rvs` and `fit`. Its gamma and beta fits
+only solve the score equations, and its lognormal fit is a formula. "Gap" is the most by which another
+tool's quartile of the draws differs from ours, in interquartile ranges.
 """
 
 import shutil
