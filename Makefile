@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint throughput scale derivatives single-fits symbolic variates regression groups mixtures nist
+.PHONY: demo test test-all lint throughput scale memory derivatives single-fits symbolic variates regression groups mixtures nist
 
 demo: .venv/.package
 	$(BIN)/python models/old_faithful.py
@@ -28,6 +28,9 @@ throughput: .venv/.group-benchmark
 
 scale derivatives single-fits symbolic variates regression groups mixtures: .venv/.group-benchmark
 	$(BIN)/python benchmarks/$(subst -,_,$@).py
+
+memory: .venv/.package
+	$(BIN)/python benchmarks/scale.py --memory weibull
 
 nist: .venv/.package
 	$(BIN)/python benchmarks/nist.py $(FOLDER)

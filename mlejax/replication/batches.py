@@ -4,8 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
+from itertools import cycle
 from typing import Any, TypeVar
 
 import jax
@@ -137,24 +139,37 @@ def _run_blocks(
     return jax.lax.fori_loop(0, blocks, store, blank)
 
 
-def in_parallel(function: Callable[[T], U], tasks: Iterable[T]) -> Iterator[U]:
-    """Results in order, from a thread for each core. Only a few tasks are under way, so memory is bounded."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = cores if platform() == "cpu" else min(cores, 4)
-    device = jax.default_device.value  # a setting of this thread alone
+def devices() -> list[Any]:
+    """Those to share work between, each as a value for `jax.default_device`."""
+    if (chosen := jax.default_device.value) is not None:
+        return [chosen]
+    return [None, *jax.local_devices()[1:]]  # naming the first would compile again what has run on it
 
-    def work(task: T) -> U:
+
+def in_parallel(
+    function: Callable[[T], U], tasks: Iterable[T], pool: ThreadPoolExecutor | None = None
+) -> Iterator[U]:
+    """Results in order, from a thread for each core, with the devices taking tasks in turn.
+
+    Only a few tasks are under way, so memory is bounded. A user's `pool` is left running.
+    """
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    own = devices()  # the default is a setting of this thread alone
+    workers = max(len(own), cores if platform() == "cpu" else min(cores, 4 * len(own)))
+
+    def work(task: T, device: Any) -> U:
         with jax.default_device(device):
             return function(task)
 
-    pool = ThreadPoolExecutor(workers)
     pending: deque[Future[U]] = deque()
-    try:
-        for task in tasks:
-            pending.append(pool.submit(work, task))
-            if len(pending) > 2 * workers:
+    with nullcontext(pool) if pool else ThreadPoolExecutor(workers) as threads:
+        try:
+            for task, device in zip(tasks, cycle(own)):
+                pending.append(threads.submit(work, task, device))
+                if len(pending) > 2 * threads._max_workers:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        finally:
+            for future in pending:
+                future.cancel()

@@ -1,49 +1,49 @@
 """Where a study's batches run, and what is kept of them on the way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
-from mlejax.replication.batches import in_parallel
+from mlejax.replication.checkpoint import Checkpoint, Stage
+from mlejax.replication.executors import Runner, read_executor
+from mlejax.replication.jobs import Job
 from mlejax.replication.replicates import read_seed
 
+__all__ = ["Job", "Scheduler"]
+
 T = TypeVar("T")
-
-
-class Job(Protocol[T]):
-    """Work on numbered replicates. Its results are pytrees of NumPy arrays."""
-
-    @property
-    def step(self) -> int:
-        """The most replicates that it takes at a time."""
-
-    @property
-    def recipe(self) -> Callable[[], "Job[T]"]:
-        """Makes the same job again, in another process."""
-
-    def __call__(self, indices: range) -> T: ...
-
-    def merge(self, earlier: T, later: T) -> T: ...
 
 
 @dataclass
 class Scheduler:
     seed: int
+    runner: Runner
+    checkpoint: Checkpoint | None
 
     @classmethod
     def open(cls, study: Any, seed: int | None, executor: Any, checkpoint: Any) -> "Scheduler":
-        """`study` holds all that the user asked for that changes the results, but for the seed."""
-        return cls(read_seed(seed))
+        """`study` holds all that the user asked for that changes the results, but for the seed.
+
+        If it is a mapping, a checkpoint of another study is refused with the names of the parts that differ.
+        """
+        runner = read_executor(executor)
+        if checkpoint is None:
+            return cls(read_seed(seed), runner, None)
+        kept = Checkpoint.open(checkpoint, study, seed)
+        return cls(kept.seed, runner, kept)
 
     def total(self, job: Job[T], indices: range, advance: Callable[[int], None]) -> T:
-        """The results of these replicates, merged in order."""
-
-        def pieces() -> Iterator[range]:
-            return (indices[first : first + job.step] for first in range(0, len(indices), job.step))
-
-        total = None
-        for piece, part in zip(pieces(), in_parallel(job, pieces()), strict=True):
-            total = part if total is None else job.merge(total, part)
-            advance(len(piece))
-        assert total is not None
+        """The results of these replicates, merged in order. A checkpoint knows each call by its turn."""
+        _, done, total = self.checkpoint.next_stage(indices) if self.checkpoint else Stage(indices)
+        if done:
+            advance(done)
+        if done == len(indices):
+            return total
+        recording = self.checkpoint.recording() if self.checkpoint else nullcontext(lambda stage: None)
+        with closing(self.runner(job, indices[done:])) as results, recording as record:
+            for count, part in results:
+                done, total = done + count, job.merge(total, part) if done else part
+                record(Stage(indices, done, total))
+                advance(count)
         return total

@@ -19,6 +19,7 @@ from mlejax.errors import ModelError
 from mlejax.modelling.signature import Signature
 from mlejax.special.logs import gate, times_log
 from mlejax.symbolic.functions import IN_JAX, Logarithm, LogIntegral, LogSum, is_log
+from mlejax.symbolic.pickling import KeptAsWritten
 from mlejax.symbolic.trees import variables
 from mlejax.variates.quadrature import log_integral
 
@@ -35,7 +36,7 @@ class Kind(IntFlag):
 
 
 @dataclass(frozen=True, eq=False)
-class CompiledFormula:
+class CompiledFormula(KeptAsWritten):
     """A model's `logpdf`."""
 
     stable_form: Expr

@@ -12,6 +12,7 @@ from mlejax.modelling.model import Model
 from mlejax.symbolic.bounds import Bounds
 from mlejax.symbolic.formula import Formula
 from mlejax.symbolic.logs import Expansion
+from mlejax.symbolic.pickling import KeptAsWritten
 from mlejax.symbolic.trees import replaced, variables
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Source:
+class Source(KeptAsWritten):
     log_density: Expr  # canonical
     symbols: Mapping[str, Symbol | sympy.IndexedBase]  # the user's
     domains: Mapping[str, Domain | Integers]
