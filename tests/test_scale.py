@@ -256,9 +256,10 @@ def test_few_batches_are_under_way():
     assert len(executor.tasks) == 5
 
 
-def test_an_error_in_a_worker_is_raised_as_it_is_and_spares_the_pool(pool):
-    with pytest.raises(ml.ModelError, match="on purpose"):
-        totals(Toy(fails_at=21, failure=ml.ModelError), range(99), executor=pool)
+@pytest.mark.parametrize("failure", [ml.ModelError, KeyboardInterrupt])
+def test_an_error_in_a_worker_is_raised_as_it_is_and_spares_the_pool(failure, pool):
+    with pytest.raises(failure, match="on purpose"):
+        totals(Toy(fails_at=21, failure=failure), range(99), executor=pool)
     assert_sums(totals(Toy(), range(99), executor=pool)[0], range(99))
 
 

@@ -185,7 +185,7 @@ def _class(kind: type) -> tuple[Any, ...]:
 def _object(value: Any) -> tuple[Any, ...]:
     kind = type(value)
     if isinstance(value, Graph):  # inside a Fit, which also has the model that it was traced from
-        return "graph", [step.name for step in value.steps]
+        return "graph", [step.name for step in value.steps], repr(value.literals)
     if kind.__name__ == "Term" and kind.__module__.startswith("formulaic."):  # which keeps its own hash
         return "term", str(value)
     if isinstance(value, property):

@@ -31,7 +31,8 @@ def pickled(value: Any) -> bytes:
             return file.getvalue()
     raise ModelError(
         f"The study cannot be sent to another process: {failure}. One of its functions, or its data, holds "
-        "such an object. Make that inside the function, or use a ThreadPoolExecutor or no executor."
+        "such an object, as a Fit does. Let the function read only the numbers that it needs, or use a "
+        "ThreadPoolExecutor or no executor."
     ) from failure
 
 

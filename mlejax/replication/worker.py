@@ -4,13 +4,15 @@ import gc
 import itertools
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from multiprocessing.connection import Connection, Pipe
@@ -84,7 +86,7 @@ def _job(task: Task) -> Job[Any] | None:
 
 def _relay(task: Task) -> Reply | None:
     """A fork has JAX's locks without its threads, and would hang. So it hands its tasks to a new Python."""
-    with _lock:
+    with _lock, _on_interrupt(signal.SIG_IGN):  # Ctrl-C reaches the helper, which replies with it
         process, connection = _helper(os.getpid())
         try:
             connection.send(task)
@@ -96,7 +98,7 @@ def _relay(task: Task) -> Reply | None:
             if isinstance(error, EOFError | OSError):
                 raise BrokenExecutor(f"A worker ended with the code {process.returncode}.") from None
             raise
-    if isinstance(reply, Exception):
+    if isinstance(reply, BaseException):
         raise reply
     return reply
 
@@ -108,17 +110,30 @@ def _helper(pid: int) -> tuple[subprocess.Popen[bytes], Connection]:
     with theirs:
         code = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as w; w.serve({theirs.fileno()})"
         command = [sys.executable, "-c", code, *map(str, sys.path)]
-        # In a session of its own, Ctrl-C does not reach it. It ends when the connection does.
-        return subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True), ours
+        return subprocess.Popen(command, pass_fds=[theirs.fileno()]), ours
 
 
 def serve(descriptor: int) -> None:
+    """The helper's life, which ends when the connection does."""
     with Connection(descriptor) as connection, suppress(EOFError, ConnectionError):
         while True:
             task = connection.recv()
             try:
-                reply: Any = run(task)
-            except Exception as error:
+                with _on_interrupt(signal.default_int_handler):
+                    reply: Any = run(task)
+            except BaseException as error:
                 error.add_note(f"In the worker:\n{''.join(traceback.format_tb(error.__traceback__))}")
                 reply = error
             connection.send_bytes(pickled(reply))
+
+
+@contextmanager
+def _on_interrupt(handler: Any) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():  # which alone is interrupted
+        yield
+        return
+    before = signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
