@@ -292,6 +292,12 @@ def test_what_cannot_be_pickled_is_refused():
         totals(Toy(ballast=threading.Lock()), range(9), executor=Inline())
 
 
+def test_installed_code_goes_by_name():
+    for code in (Scheduler.open, stats.t.ppf, jax.Array, jax.scipy.special.xlogy):
+        assert len(pickled(code)) < 300
+        assert pickle.loads(pickled(code)) == code
+
+
 def test_a_worker_with_another_version_or_a_missing_package_is_refused():
     older = Inline(lambda task: replace(task, versions=task.versions | {"jax": "0.1"}))
     with pytest.raises(RuntimeError, match=r"A worker has jax .* started with jax 0\.1"):

@@ -5,7 +5,7 @@ import pkgutil
 import sys
 import threading
 from functools import cache, cached_property
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -54,7 +54,10 @@ class _Pickler(cloudpickle.Pickler):
         # cloudpickle would copy what is not found under its own name, such as jax.Array or a custom_jvp.
         if callable(value) and value is not pkgutil.resolve_name and (name := installed_name(value)):
             return pkgutil.resolve_name, (name,)
-        if isinstance(value, FunctionType | type | ModuleType):
+        if isinstance(value, MethodType) and installed_name(value.__self__):  # such as a class's method
+            if getattr(value.__self__, value.__name__, None) == value:
+                return getattr, (value.__self__, value.__name__)
+        elif isinstance(value, FunctionType | type | ModuleType):
             self._register(value if isinstance(value, ModuleType) else home_of(value))
         elif isinstance(value, _Cached):  # which would go by a name that a worker's __main__ lacks
             return cache, (value.__wrapped__,)
