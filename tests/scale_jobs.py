@@ -22,7 +22,7 @@ TOY_STUDY = {"model": ml.families.exponential, "truth": {"scale": 2.0}, "data": 
 def study(**options):
     settings = {"n": 10, "replicates": COUNT, "start": "truth", "seed": 5, "batch_size": BATCH}
     derived = {"square": lambda p: p["scale"] ** POWER}
-    return ml.coverage(ml.families.exponential, {"scale": 2.0}, derived=derived, **settings | options)
+    return ml.coverage(ml.families.exponential, {"scale": 2.0}, **settings | {"derived": derived} | options)
 
 
 class Sums(NamedTuple):

@@ -104,12 +104,13 @@ def test_a_fit_s_methods_are_its_bootstrap_s(fit, method):
 
 
 def test_a_limit_beyond_the_draws_is_not_shown_unless_more_may_be_drawn(fit):
-    with pytest.warns(ml.FitWarning, match="sd lies beyond all the draws"):
-        limits = fit.bootstrap(replicates=199, seed=1).confint(method="bca")
-    assert np.isnan(limits["sd"]).tolist() == [False, True]
-    assert limits.endings["sd"].tolist() == ["crossed", "inapplicable"]
+    bootstrap = fit.bootstrap(replicates=199, seed=1)
+    with pytest.warns(ml.FitWarning, match="lies beyond all the draws"):
+        limits = bootstrap.confint(0.999)
+    assert np.isnan(limits["sd"]).all()
+    assert limits.endings["sd"].tolist() == ["inapplicable"] * 2
     exact = X.std() * np.sqrt(ROWS / stats.chi2.ppf([0.975, 0.025], ROWS - 1))
-    np.testing.assert_allclose(fit.confint(method="bca", seed=1)["sd"], exact, rtol=0.1)
+    np.testing.assert_allclose(bootstrap.confint(method="bca")["sd"], exact, rtol=0.1)
 
 
 @pytest.mark.thorough

@@ -59,6 +59,11 @@ THOROUGH_PAGES = [
     "coverage.md",
     "intervals.md",
     "normalising.md",
+    "scale.md",
+    "small-samples.md",
+    "bootstrap.md",
+    "bias.md",
+    "power.md",
 ]
 
 

@@ -338,7 +338,8 @@ def test_every_kind_of_study_gives_the_same_table_in_another_process(pool):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_any_interruptions_lose_no_finished_batch_and_change_no_bit(seed, tmp_path):
+def test_any_interruptions_lose_no_finished_batch_and_change_no_bit(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr("mlejax.replication.checkpoint._total", lambda *_: None)  # no witness adds a call
     random, path = np.random.default_rng(seed), tmp_path / "toy"
     ends = np.cumsum([0, *random.integers(1, 60, 3)]).tolist()
     stages, step = list(map(range, ends, ends[1:])), int(random.integers(1, 9))
@@ -361,11 +362,19 @@ def test_any_interruptions_lose_no_finished_batch_and_change_no_bit(seed, tmp_pa
 @pytest.mark.filterwarnings("ignore:The checkpoint was begun with")
 def test_a_file_of_the_first_format_resumes(tmp_path):
     """Users have such files. If this fails, change the code and never the file."""
-    job, path = Toy(), shutil.copy(HERE / "data" / "checkpoint_1.npz", tmp_path)
-    found = totals(job, *STAGES, seed=None, checkpoint=path, about=TOY_STUDY | {"later option": None})
-    for total, indices in zip(found, STAGES, strict=True):
-        assert_sums(total, indices)
-    assert min(batch.start for batch in job.calls) == 30
+    path = Path(shutil.copy(HERE / "data" / "checkpoint_1.npz", tmp_path))
+    assert 0 < header(path)["stages"][0]["done"] < COUNT
+    pd.testing.assert_frame_equal(study(seed=None, checkpoint=path).to_frame(), study().to_frame(), rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:The checkpoint was begun with")
+def test_another_version_knows_a_study_by_its_first_results(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("jax.__version__", "0.1")
+        first = study(replicates=64, checkpoint=(path := tmp_path / "study.npz"))
+    rewritten = {"square": lambda p: p["scale"] * p["scale"]}
+    assert_same(study(replicates=64, checkpoint=path, derived=rewritten).to_frame(), first.to_frame())
+    assert_refused("begun with jax 0.1", path, lambda: study(replicates=64, checkpoint=path, level=0.951))
 
 
 def test_the_file_is_as_documented(tmp_path):

@@ -93,11 +93,7 @@ class _Summary(Printable):
         prefix = "rows_" * (self.kind == "rows")
         own = method.removeprefix(prefix) if isinstance(method, str) else method
         name = prefix + read_method(own, ["percentile", "bca", *["corrected"] * (not prefix)])
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
-            table = IntervalTable.compute(self._fits, self.names, self._first, level, name, self._fit._others)
-        if np.isnan(table.limits).any():
-            warnings.warn(" ".join(table.notes), FitWarning, stacklevel=3)
-        return table
+        return IntervalTable.compute(self._fits, self.names, self._first, level, name, self._fit._others)
 
     def _warn(self, depth: int) -> None:
         if doubts := self._doubts:

@@ -32,6 +32,10 @@ _ENDINGS = {
 }
 
 
+def heading_of(method: str) -> str:
+    return "profile-likelihood" if method == "profile" else METHODS[method].title
+
+
 def ending_names(endings: np.ndarray, limits: np.ndarray) -> np.ndarray:
     cases = {
         "better_maximum": endings == Ending.BETTER_MAXIMUM,
@@ -114,9 +118,11 @@ class IntervalTable(Printable):
             [name, *figures([estimate, lower, upper], (float(upper) - float(lower)) / 4)]
             for name, estimate, (lower, upper) in zip(self.names, self.estimates, self.limits, strict=True)
         ]
-        kind = "profile-likelihood" if self.method == "profile" else METHODS[self.method].title
         return Report(
-            [f"{percent(self.level)} {kind} intervals"], ["", "estimate", "lower", "upper"], rows, self.notes
+            [f"{percent(self.level)} {heading_of(self.method)} intervals"],
+            ["", "estimate", "lower", "upper"],
+            rows,
+            self.notes,
         )
 
 

@@ -13,7 +13,7 @@ from mlejax.compose import distribution
 from mlejax.compose.building import latent_of
 from mlejax.display.report import Printable, Report, figures, frame, percent
 from mlejax.errors import DataError, ModelError, listing, suggestion
-from mlejax.fitting.intervals import IntervalTable
+from mlejax.fitting.intervals import IntervalTable, heading_of
 from mlejax.inference.intervals import Inference
 from mlejax.inference.links import link, link_slope, unlink
 from mlejax.inference.quantities import Quantities
@@ -77,9 +77,8 @@ class Prediction(Printable):
             for row in table.head(_MOST_SHOWN).itertuples(index=False)
         ]
         more = [f"{len(table) - _MOST_SHOWN:,} more are in to_frame()."] * (len(table) > _MOST_SHOWN)
-        kind = "Wald" if self.method == "wald" else "profile-likelihood"
         return Report(
-            [f"Predicted {self.name}, with {percent(self.level)} {kind} intervals"],
+            [f"Predicted {self.name}, with {percent(self.level)} {heading_of(self.method)} intervals"],
             [*keys, "estimate", "std. error", "lower", "upper"],
             rows,
             [*more, *self._notes],

@@ -8,15 +8,21 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import jax
+import numpy as np
 
 from mlejax.errors import ModelError, listing
 from mlejax.replication import archive
 from mlejax.replication.fingerprint import fingerprint
+from mlejax.replication.jobs import Job, batches
 from mlejax.replication.libraries import versions
 from mlejax.replication.replicates import read_seed
 
+_WITNESSES = 4  # replicates, which a later version runs again to know the study by its results
 _PAUSE = 0.5  # seconds between writes
 _PAUSE_PER_WRITE = 20  # times as long as the last took, so that a large file slows nothing
 
@@ -27,6 +33,7 @@ class Stage(NamedTuple):
     indices: range
     done: int = 0
     total: Any = None
+    witness: Any = None  # the total of its first few replicates
 
 
 @dataclass
@@ -37,6 +44,7 @@ class Checkpoint:
     stages: list[Stage] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=versions)  # that began it
     checksum: bytes | None = None  # of the file as this run last saw it
+    suspicion: str = ""  # from fingerprints that another version made, which may differ for the same study
     reached: int = 0  # stages that this run has asked for
 
     @classmethod
@@ -50,31 +58,38 @@ class Checkpoint:
             return cls(path, parts, read_seed(seed))
 
         header, arrays, checksum = archive.read(path)
-        if changed := [
-            name for name in parts | header["study"] if parts.get(name) != header["study"].get(name)
-        ]:
-            fault = "is of a different study" + f": it differs in {listing(changed)}" * (changed != [""])
-            if upgrades := _upgrades(header["versions"]):
-                fault += f". It was begun with {upgrades}, under which the same model can look different"
+        changed = [name for name in parts | header["study"] if parts.get(name) != header["study"].get(name)]
+        differences = f": it differs in {listing(changed)}" * (changed != [""])
+        fault = f"is of a different study{differences}" * bool(changed)
+        if fault and not _upgrades(header["versions"]):
             raise archive.refusal(path, fault)
         if seed is not None and read_seed(seed) != header["seed"]:
             cure = "Give that seed or none to resume it, or give another path."
             raise archive.refusal(path, f"has the seed {header['seed']}, not {seed}", cure)
         try:
             stages = [
-                Stage(range(*stage["replicates"]), stage["done"], archive.rebuilt(stage["total"], arrays))
+                Stage(
+                    range(*stage["replicates"]),
+                    stage["done"],
+                    *(archive.rebuilt(stage[part], arrays) for part in ("total", "witness")),
+                )
                 for stage in header["stages"]
             ]
         except (KeyError, TypeError) as error:
             raise archive.refusal(path, "holds results of a kind that this release does not know") from error
-        return cls(path, parts, header["seed"], stages, header["versions"], checksum)
+        return cls(path, header["study"], header["seed"], stages, header["versions"], checksum, fault)
 
-    def next_stage(self, indices: range) -> Stage:
+    def next_stage(self, job: Job[Any], indices: range) -> Stage:
         if self.reached == len(self.stages):
             self.stages.append(Stage(indices))
-        stage = self.stages[self.reached]
+        stage, first = self.stages[self.reached], indices[:_WITNESSES]
         if stage.indices != indices:
             raise archive.refusal(self.path, "is of a study that took its replicates in other stages")
+        if not stage.done:
+            stage = self.stages[self.reached] = stage._replace(witness=_total(job, first))
+        elif self.suspicion and not _is_same(_total(job, first), stage.witness):
+            cause = f"It was begun with {_upgrades(self.versions)}, which may also draw other data"
+            raise archive.refusal(self.path, f"{self.suspicion}. {cause}")
         self.reached += 1
         return stage
 
@@ -122,6 +137,7 @@ class Checkpoint:
                 "replicates": [stage.indices.start, stage.indices.stop, stage.indices.step],
                 "done": stage.done,
                 "total": archive.flattened(stage.total, str(number), arrays),
+                "witness": archive.flattened(stage.witness, f"{number}/witness", arrays),
             }
             for number, stage in enumerate(self.stages)
         ]
@@ -139,6 +155,17 @@ def _fingerprints(study: Any) -> dict[str, str]:
             "One of the study's functions reads objects that are nested too deeply to compare with a "
             "checkpoint's. Let it read only the numbers and arrays that it needs."
         ) from None
+
+
+def _total(job: Job[Any], indices: range) -> Any:
+    return reduce(job.merge, map(job, batches(job, indices)))
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    ours, theirs = jax.tree.leaves(first), jax.tree.leaves(second)
+    return list(map(np.shape, ours)) == list(map(np.shape, theirs)) and all(
+        np.allclose(a, b, rtol=1e-5, atol=0, equal_nan=True) for a, b in zip(ours, theirs, strict=True)
+    )
 
 
 def _upgrades(then: Mapping[str, str]) -> str:

@@ -1,7 +1,4 @@
-"""A digest of what a user asked for, which is the same in every process, folder and run.
-
-Checkpoints hold these digests, so a change in how anything is described here orphans users' files.
-"""
+"""A digest of what a user asked for, which is the same in every process, folder and run."""
 
 import dataclasses
 import dis

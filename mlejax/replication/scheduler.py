@@ -35,7 +35,8 @@ class Scheduler:
 
     def total(self, job: Job[T], indices: range, advance: Callable[[int], None]) -> T:
         """The results of these replicates, merged in order. A checkpoint knows each call by its turn."""
-        _, done, total = self.checkpoint.next_stage(indices) if self.checkpoint else Stage(indices)
+        stage = self.checkpoint.next_stage(job, indices) if self.checkpoint else Stage(indices)
+        done, total = stage.done, stage.total
         if done:
             advance(done)
         if done == len(indices):
@@ -44,6 +45,6 @@ class Scheduler:
         with closing(self.runner(job, indices[done:])) as results, recording as record:
             for count, part in results:
                 done, total = done + count, job.merge(total, part) if done else part
-                record(Stage(indices, done, total))
+                record(stage._replace(done=done, total=total))
                 advance(count)
         return total

@@ -10,11 +10,11 @@ from mlejax.inference.profile import Limits
 from mlejax.inference.profile_search import Ending
 from mlejax.resampling.draws import Draws
 from mlejax.resampling.fits import Fits, Found, Method
-from mlejax.resampling.refits import by_rows, is_alone, parametric
+from mlejax.resampling.refits import by_rows, parametric
 from mlejax.solving.solution import Outcome
 
 KINDS = {"parametric": parametric, "rows": by_rows}
-_MOST_UNASKED = 200_000  # replicates, when their number is left open and a limit lies beyond the usual draws
+_MOST_UNASKED, _MOST_IN_A_STUDY = 200_000, 30_000  # replicates, when a limit lies beyond the first draws
 NO_ESTIMATES = "This fit found no finite maximum, so it has no estimates to bootstrap."
 
 
@@ -36,7 +36,7 @@ def _drawn(fits: Fits, kind: str, row: int) -> Draws | None:
     try:
         return Draws(KINDS[kind](fits, row), fits.shared["plain inference"], row)
     except (DataError, ModelError):
-        if kind == "rows" or is_alone(fits):
+        if kind == "rows" or not fits.is_simulated:
             raise
         return None  # a study's model can be simulated at its truth, but not at every wild estimate
 
@@ -48,9 +48,8 @@ def _find(kind: str, method: str, fits: Fits, z: float, targets: np.ndarray) -> 
     for row in range(len(fits)):
         if (draws := draws_of(fits, kind, row)) is None:
             continue
-        wanted = draws.wanted(method, z, targets) if fits.resamples is None and is_alone(fits) else 0
-        if 0 < wanted <= _MOST_UNASKED:
-            return _find(kind, method, replace(fits, resamples=int(wanted) - 1, shared={}), z, targets)
+        if method == "bca" or fits.resamples is None:  # nobody can foresee how many BCa needs
+            draws = _enough(fits, kind, draws, method, z, targets)
         (limits[row], endings[row]), faults = draws.limits(method, z, targets)
         if method == "basic":
             corrected[row] = draws.corrected[targets]
@@ -58,6 +57,15 @@ def _find(kind: str, method: str, fits: Fits, z: float, targets: np.ndarray) -> 
         if len(fits) == 1:
             notes = [f"From {origin(draws)}.", *draws.doubts(targets), *faults, *draws.remarks(targets)]
     return Found(Limits(limits, endings), corrected if method == "basic" else None, tuple(notes))
+
+
+def _enough(fits: Fits, kind: str, draws: Draws, method: str, z: float, targets: np.ndarray) -> Draws:
+    """With more replicates, if a limit lies beyond these and is within reach."""
+    most = _MOST_IN_A_STUDY if fits.is_simulated else _MOST_UNASKED
+    while len(draws.values) + 1 < min(wanted := draws.wanted(method, z, targets), most) and wanted < 5 * most:
+        more = replace(fits, resamples=int(min(wanted, most)) - 1)
+        draws = replace(draws, refits=KINDS[kind](more, draws.row))
+    return draws
 
 
 def origin(draws: Draws) -> str:

@@ -60,8 +60,8 @@ class Fits:
 
     @property
     def is_simulated(self) -> bool:
-        """Whether they are a study's. A user's fit has room for one data set."""
-        return len(self.inference.fitter.responses) > 1
+        """Whether they are a study's. A user's fit does not fill a batch."""
+        return len(self.inference.fitter.responses) == self.inference.fitter.plan.capacity
 
     def values(self, free: np.ndarray) -> Values:
         """The parameters at a point in the fits' coordinates."""

@@ -118,17 +118,11 @@ def by_rows(fits: Fits, row: int) -> Refits:
     return Refits(description, seed, fitter, kept, acceleration)
 
 
-def is_alone(fits: Fits) -> bool:
-    """Whether this is a user's one fit, and not a batch of a study's."""
-    fitter = fits.inference.fitter
-    return len(fitter.responses) < fitter.plan.capacity  # which a study's always fill
-
-
 def _start_of_rows(fits: Fits) -> str:
     """A study has had its pilot. Its simulator knows the result, but resampling must work without one."""
     if "start of rows" not in fits.shared:
         try:
-            fits.shared["start of rows"] = "auto" if is_alone(fits) else fits.simulator().start
+            fits.shared["start of rows"] = fits.simulator().start if fits.is_simulated else "auto"
         except (DataError, ModelError):
             fits.shared["start of rows"] = "truth"
     return fits.shared["start of rows"]
@@ -156,8 +150,8 @@ def _run(
         return _Kept(points, select(solution, _is_open_ended(solution)), scores)
 
     batches = []
-    with progress("Refitting", count) if is_alone(fits) else nullcontext(int) as advance:
-        run: Any = in_parallel if is_alone(fits) and count > replicates.plan.capacity else map
+    with nullcontext(int) if fits.is_simulated else progress("Refitting", count) as advance:
+        run: Any = map if fits.is_simulated or count <= replicates.plan.capacity else in_parallel
         for batch in run(refit, replicates.batches(count)):
             batches.append(batch)
             advance(len(batch.points.outcome))

@@ -40,7 +40,7 @@ def read(closed_jaxpr: Any, inline: Collection[str]) -> tuple[Graph, list[Any]]:
 
 def own_function(step: Step) -> str:
     """The name of the function, if this step calls one of mlejax's that has its own derivative rule."""
-    source = _source(step.params) if step.name == "custom_jvp_call" else ""
+    source = _source(step.params) if step.name == "custom_jvp_call" and step.params else ""
     return source.partition(" ")[0] if _OWN_FOLDER in source else ""
 
 
