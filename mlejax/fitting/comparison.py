@@ -149,9 +149,11 @@ def _cautions(fits: Mapping[str, Fit], rows: list[Row], criterion: str) -> list[
 
 def _notes(fits: Mapping[str, Fit]) -> list[str]:
     irregular = [name for name, fit in fits.items() if _has_maximum(fit) and fit.status != Status.OK]
-    penalised = [name for name, fit in fits.items() if fit._problem.conditions.penalty]
+    penalised = [name for name, fit in fits.items() if fit._problem.conditions.penalty and not fit.bias]
+    reduced = [name for name, fit in fits.items() if fit.bias]
     notes = {
         f"The criteria's theory is for regular maxima, so it is rougher for {listing(irregular)}.": irregular,
         f"For {listing(penalised)}, loglik leaves out the penalty, and df is the effective one.": penalised,
+        f"For {listing(reduced)}, loglik is at Firth's estimates, and so short of its maximum.": reduced,
     }
     return [note for note, names in notes.items() if names]

@@ -62,6 +62,35 @@ def explain_infeasible(inference: Inference) -> ModelError:
     )
 
 
+def explain_no_firth(plain: Inference, is_irregular: bool) -> ModelError:
+    """Why a maximum-likelihood fit led to no bias-reduced one."""
+    outcome = Outcome(plain.solution.outcome[0])
+    if outcome == Outcome.WALL:
+        cause = f"the support depends on {_blamed(plain)}, so the bias is not the one that it removes"
+    elif outcome == Outcome.KINK:
+        cause = f"the log-likelihood has a kink in {_blamed(plain)}, and it needs two derivatives"
+    elif is_irregular:
+        cause = (
+            "the score does not have the moments that it needs, or quadrature cannot find them. That happens "
+            "where the support depends on a parameter, or logpdf has a kink in one"
+        )
+    elif outcome == Outcome.BOUNDARY:
+        cause = "the maximum is on a boundary, and the adjusted score has no root inside it"
+    elif outcome == Outcome.RIDGE:
+        cause = f"the data do not identify {listing(_without_errors(plain), 12)}"
+    elif outcome <= Outcome.RUNAWAY:
+        cause = (
+            "no root of the adjusted score was found at which the likelihood curves as at a peak. The bias "
+            "may be too large beside the standard error for an expansion in 1/n, or lead out of a domain"
+        )
+    else:
+        cause = "it starts from a maximum of the likelihood, and none was found"
+    return ModelError(
+        f"Firth's method gives no estimate here: {cause}. Hold a parameter with fixed=, or fit without "
+        f"bias=, which has the status {outcome.status}."
+    )
+
+
 def _boundary(inference: Inference) -> str:
     problem, solution = inference.fitter.problem, select(inference.solution, 0)
     pinned = _owners(problem, solution.pinned)
@@ -90,8 +119,8 @@ def _kink(inference: Inference) -> str:
 def _wall(inference: Inference) -> str:
     return (
         f"The maximum is where the support meets the data, in {_blamed(inference)}. The estimates are right, "
-        "but chi-square theory fails there, so it has no standard error and no Wald or profile interval. An "
-        "interval for it has to be calibrated by simulation, as with fit.simulate(). Any other errors hold "
+        "but chi-square theory fails there, so it has no standard error and no Wald or profile interval. "
+        'fit.confint(method="calibrated") gives one that is calibrated by simulation. Any other errors hold '
         "it there."
     )
 
@@ -114,7 +143,7 @@ def _runaway(inference: Inference) -> str:
         "There is no finite maximum: the log-likelihood levels off as "
         f"{listing(infinite) or listing(_without_errors(inference)) + ' run away'}. The fit shows that "
         "limit. Covariates may separate the outcomes, or a simpler, limiting model may fit as well. "
-        "fit.confint() gives one-sided limits, and penalty= or fixed= gives a finite estimate."
+        'fit.confint() gives one-sided limits, and bias="firth", penalty= or fixed= gives a finite estimate.'
     )
 
 

@@ -13,10 +13,12 @@ from mlejax.fitting.bad_start import explain_bad_start
 from mlejax.fitting.constant_check import check_constant, explain_bad_constant
 from mlejax.fitting.density_check import looks_like_a_density, refuse_a_density
 from mlejax.fitting.diagnosis import diagnose, explain_infeasible
+from mlejax.fitting.firth_fit import FirthFit
 from mlejax.fitting.request import Request
 from mlejax.fitting.result import Fit
 from mlejax.fitting.terms import require_independent_rows
 from mlejax.fitting.total_check import refuse_a_bad_total
+from mlejax.inference.firth import require_reducible
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.sandwich import Sandwich
@@ -53,6 +55,7 @@ def fit(
     frequencies: Any = None,
     sampling_weights: Any = None,
     missing: str = "refuse",
+    bias: str | None = None,
 ) -> Fit:
     """Finds the maximum-likelihood estimates.
 
@@ -72,10 +75,18 @@ def fit(
         sampling_weights: Likewise, each row's weight in a survey. Their scale does not matter, and the
             standard errors are robust.
         missing: "drop" leaves out the rows in which a column that is read has no value.
+        bias: "firth" gives Firth's estimates instead, which have no bias of order 1/n, and are finite even
+            where covariates separate the outcomes.
     """
+    if bias is not None and not (isinstance(bias, str) and bias == "firth"):
+        raise ModelError(f'bias must be "firth" or None, not {bias!r}.')
     model = _as_model(model, params, start, fixed)
     model, bound, dropped = bind_weighted(model, data, frequencies, sampling_weights, missing)
+    if bias:
+        require_reducible(model, bound, constraints is not None or penalty is not None)
     result = fit_request(Request(model, bound, start, fixed, constraints, penalty, solver, dropped))
+    if bias:
+        return FirthFit.of(result)
     if result.messages:
         warnings.warn(" ".join(result.messages), FitWarning, stacklevel=2)
     return result

@@ -73,6 +73,11 @@ class Fit(Printable):
     def status(self) -> Status:
         return self._outcome.status
 
+    @property
+    def bias(self) -> str | None:
+        """How the estimates' bias was reduced: "firth", or None for maximum likelihood."""
+        return None
+
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What else is worth knowing: other maxima, and how the derivatives were had."""

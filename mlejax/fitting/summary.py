@@ -1,5 +1,6 @@
 """A fit as it is printed."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from mlejax.fitting.result import Fit
 
 
-def summary(fit: "Fit") -> Report:
+def summary(fit: "Fit", kind: str = "Maximum-likelihood", remarks: Sequence[str] = ()) -> Report:
     observations = f" to {fit.nobs:,} observation{'s' * (fit.nobs != 1)}" if fit.nobs else ""
     subject = f" of {fit.model.name}" if "<" not in fit.model.name else ""
     criteria = f"Log-likelihood {fit.loglik:.4f}   AIC {fit.aic:.2f}"
@@ -28,10 +29,10 @@ def summary(fit: "Fit") -> Report:
         for index, label in fit.model.params[name].entries(name).items()
         if not np.isnan(value[index])
     ]
-    notes = [criteria] + [f"Fixed: {listing(fixed, 12)}"] * bool(fixed)
+    notes = [criteria, *remarks] + [f"Fixed: {listing(fixed, 12)}"] * bool(fixed)
     if count := len(fit._problem.conditions.is_equality):
         notes.append(f"Under {count} constraint{'s' * (count > 1)}, which the standard errors respect.")
-    if fit._problem.conditions.penalty:
+    if fit._problem.conditions.penalty and not fit.bias:
         notes.append(
             f"The log-likelihood and the errors include a penalty of {fit.penalty:.4f}. AIC and BIC "
             f"leave it out, and count {fit.df:.2f} effective parameters."
@@ -47,5 +48,5 @@ def summary(fit: "Fit") -> Report:
             )
     notes += [*fit.messages, *fit.notes]
     return fit._table.report(
-        [f"Maximum-likelihood fit{subject}{observations}", f"Status: {fit.status}"], notes
+        [f"{kind} fit{subject}{observations}", f"Status: {fit.status}"], notes
     )

@@ -87,6 +87,8 @@ class Conditions:
 
 
 def _penalty(model: Model, function: Any) -> Program:
+    if isinstance(function, Program):  # Jeffreys', which a fit hands on to its null fits
+        return function
     if not callable(function):
         raise ModelError('penalty must be a function of the parameters, such as lambda p: p["b"] ** 2 / 2.')
 

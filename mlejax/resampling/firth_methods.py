@@ -1,5 +1,25 @@
 """Firth's estimates and their intervals."""
 
-from mlejax.resampling.fits import Method
+import numpy as np
 
-METHODS: dict[str, Method] = {}
+from mlejax.inference.firth import reduce_bias
+from mlejax.inference.profile import Limits
+from mlejax.inference.profile_search import Ending
+from mlejax.resampling.fits import Fits, Found, Method
+from mlejax.solving.solution import Outcome
+
+
+def _firth(fits: Fits, z: float, targets: np.ndarray) -> Found:
+    """What `fit(..., bias="firth").confint()` gives."""
+    if "firth" not in fits.shared:
+        fits.shared["firth"] = reduce_bias(fits.model, fits.data_set(0), fits.inference)
+    inference, _, is_inapplicable = fits.shared["firth"]
+    has_root = inference.solution.outcome == Outcome.INTERIOR
+    value, ending = inference.limits("profile", z, targets)
+    limits = Limits(value, np.where(is_inapplicable[:, None, None], Ending.INAPPLICABLE, ending))
+    estimates = np.where(has_root[:, None], inference.estimates.value[:, targets], np.nan)
+    note = "The estimates are Firth's." if has_root[0] else 'There is no estimate. bias="firth" says why.'
+    return Found(limits, estimates, (note,))
+
+
+METHODS: dict[str, Method] = {"firth": Method("Firth", _firth)}
