@@ -69,7 +69,7 @@ def explain_no_firth(plain: Inference, is_irregular: bool) -> ModelError:
         cause = f"the support depends on {_blamed(plain)}, so the bias is not the one that it removes"
     elif outcome == Outcome.KINK:
         cause = f"the log-likelihood has a kink in {_blamed(plain)}, and it needs two derivatives"
-    elif is_irregular:
+    elif is_irregular and outcome == Outcome.INTERIOR:
         cause = (
             "the score does not have the moments that it needs, or quadrature cannot find them. That happens "
             "where the support depends on a parameter, or logpdf has a kink in one"

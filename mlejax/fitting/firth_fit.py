@@ -84,7 +84,9 @@ class FirthFit(Fit):
             note = "This is the plain likelihood's test, which does not use Firth's estimates."
         else:
             result = super().test(hypothesis, method)
-            note = "It is at Firth's estimates." if self._is_tilted else "The penalty is this model's Jeffreys'."
+            note = (
+                "It is at Firth's estimates." if self._is_tilted else "The penalty is this model's Jeffreys'."
+            )
         return replace(result, notes=(*result.notes, note))
 
     def coverage(self, **options: Any) -> CoverageStudy:
@@ -112,7 +114,8 @@ class FirthFit(Fit):
 
     def _remarks(self) -> list[str]:
         remarks = [
-            "The estimates have no bias of order 1/n, on this scale. The log-likelihood is taken at them."
+            "The estimates have no bias of order 1/n, on this scale. The log-likelihood is taken at them. "
+            "Wald limits can cover badly here, so prefer fit.confint()."
             if self._is_tilted
             else f"The log-likelihood and the errors include Jeffreys' term, log det(I) / 2 = "
             f"{-self.penalty:.4f}. AIC and BIC leave it out."
@@ -120,7 +123,7 @@ class FirthFit(Fit):
         if (outcome := self._likeliest._outcome) != Outcome.INTERIOR:
             remarks.append(
                 f"Maximum likelihood has the status {outcome.status} here, so the size of some estimates "
-                "comes from the adjustment. Prefer fit.confint() to the Wald limits."
+                "comes from the adjustment. Only fit.confint() shows how lopsided their uncertainty is."
             )
         return remarks
 

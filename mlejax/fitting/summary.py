@@ -47,6 +47,4 @@ def summary(fit: "Fit", kind: str = "Maximum-likelihood", remarks: Sequence[str]
                 "or cluster exactly."
             )
     notes += [*fit.messages, *fit.notes]
-    return fit._table.report(
-        [f"{kind} fit{subject}{observations}", f"Status: {fit.status}"], notes
-    )
+    return fit._table.report([f"{kind} fit{subject}{observations}", f"Status: {fit.status}"], notes)

@@ -1,14 +1,17 @@
 """The root of Firth's adjusted score, for each of a batch of data sets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from mlejax.errors import DataError, ModelError
 from mlejax.inference.adjusted_score import Adjusted, adjusted_score
+from mlejax.inference.wide_nodes import widened
 from mlejax.likelihood.problem import Problem
+from mlejax.modelling.domains import Interval
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.replication.batches import Plan, over_items
@@ -19,7 +22,7 @@ REFUSAL = "Firth's adjustment cannot be computed"
 NODE_COUNTS = (64, 256, 2048)
 _MOST_NUMBERS = 2**26  # scores at the nodes
 # Errors of the nodes: wanted for one fit and in a study, allowed of new nodes, and borne on the way to a root.
-_EXACT, _SHARED, _WORST, _ROUGH = 1e-8, 1e-5, 1e-3, 1e-2
+_EXACT, _SHARED, _WORST, _ROUGH = 1e-8, 1e-6, 1e-3, 1e-2
 _MOST_TAIL = 0.01
 _MOST_STEPS, _MOST_HALVINGS = 60, 12
 _NUDGE = 1e-4  # standard errors, for differences
@@ -28,6 +31,7 @@ _NUDGE = 1e-4  # standard errors, for differences
 class Roots(NamedTuple):
     free: np.ndarray
     adjustment: np.ndarray  # NaN where no root was found
+    shift: np.ndarray  # the bias, in standard errors
     is_irregular: np.ndarray  # the expectations do not exist, or break Bartlett's identities
 
 
@@ -52,27 +56,44 @@ class Equations:
     def nodes_at(self, point: np.ndarray, count: int) -> Nodes:
         return Nodes.of(self.model, self.problem, len(self.counts), self.values(point), count, REFUSAL)
 
-    def laid_at(self, point: np.ndarray, wanted: float) -> tuple["Equations", float]:
-        """With the fewest nodes that are as exact as is wanted there, or else the most, and their error."""
-        for count in NODE_COUNTS:
-            laid = replace(self, nodes=(nodes := self.nodes_at(point, count)))
-            there = laid(np.zeros(1, int), point[None])
-            is_most = len(nodes.responses) < count or 8 * nodes.responses.size * len(point) > _MOST_NUMBERS
-            if is_most or not there.error[0] > wanted:
+    def masses(self, nodes: Nodes, point: np.ndarray) -> np.ndarray:
+        return np.asarray(_masses(nodes, self.problem, point))
+
+    def laid_at(self, point: np.ndarray) -> tuple["Equations", float]:
+        """With the fewest nodes that are exact there, or else the best, and their error."""
+        best, least = self, np.inf
+        for nodes in self._rules(point):
+            there = (laid := replace(self, nodes=nodes))(np.zeros(1, int), point[None])
+            if there.error[0] < least / 3 and there.tail[0] < _MOST_TAIL:
+                best, least = laid, there.error[0]
+            if least < _EXACT:
                 break
-        return laid, np.inf if there.tail[0] > _MOST_TAIL else there.error[0]
+        return best, least
+
+    def _rules(self, point: np.ndarray) -> Iterator[Nodes]:
+        """Wide nodes serve further, but only those at quantiles can follow a density that jumps."""
+        support, fewest = self.model.support, self.nodes_at(point, NODE_COUNTS[0])
+        for count in NODE_COUNTS:
+            if isinstance(support, Interval):
+                yield widened(fewest, self.masses(fewest, point), support, count)
+            yield (nodes := fewest if count == NODE_COUNTS[0] else self.nodes_at(point, count))
+            if len(nodes.responses) < count or 8 * nodes.responses.size * len(point) > _MOST_NUMBERS:
+                return
+
+
+_masses = jax.jit(Nodes.masses)
 
 
 def find_roots(equations: Equations, starts: np.ndarray) -> Roots:
     """Nodes are laid for the first data set that has no root yet, and serve all the others that they can."""
     count = len(starts)
     wanted = _EXACT if count == 1 else _SHARED
-    roots = Roots(starts.copy(), np.full(starts.shape, np.nan), np.zeros(count, bool))
+    roots = Roots(starts.copy(), np.full(starts.shape, np.nan), np.zeros(count), np.zeros(count, bool))
     steps, is_open = np.zeros(count, int), np.isfinite(starts).all(axis=1)
     while len(rows := np.flatnonzero(is_open)):
         first = rows[0]
         try:
-            laid, floor = equations.laid_at(roots.free[first], wanted)
+            laid, floor = equations.laid_at(roots.free[first])
         except (ModelError, DataError):  # it has run to where the density cannot be tabulated
             laid, floor = equations, np.nan
         if not floor < _WORST:
@@ -81,6 +102,7 @@ def find_roots(equations: Equations, starts: np.ndarray) -> Roots:
         roots.free[rows], there, is_root, taken = _iterate(laid, rows, roots.free[rows], steps[rows])
         is_found = is_root & (there.error <= max(wanted, 3 * floor))
         roots.adjustment[rows[is_found]] = there.adjustment[is_found]
+        roots.shift[rows] = np.linalg.norm(_times(there.axes.mT, there.adjustment), axis=1)
         steps[rows] = taken + (rows == first)
         is_open[rows] = ~is_found & (steps[rows] < _MOST_STEPS)
     return roots

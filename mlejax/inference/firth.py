@@ -17,7 +17,7 @@ from mlejax.inference.adjusted_roots import NODE_COUNTS, REFUSAL, Equations, fin
 from mlejax.inference.intervals import Inference
 from mlejax.inference.profile import Limits
 from mlejax.inference.profiler import Profiler
-from mlejax.likelihood.adjustments import Tilted, jeffreys
+from mlejax.likelihood.adjustments import Tilt, Tilted, jeffreys
 from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data
@@ -33,12 +33,13 @@ from mlejax.tracing.jaxprs import own_function
 from mlejax.variates.quadrature import LOG_INTEGRAL
 
 _NEARLY_THERE = 0.5  # twice the gain in log-likelihood that a climb may leave
+_LINEAR_REACH = 3.0  # standard errors within which a tilt is linear
 
 
 class Reduced(NamedTuple):
     inference: Inference  # its outcome is INTERIOR where there is an estimate
     starts: np.ndarray
-    is_inapplicable: np.ndarray  # the likelihood is not regular enough
+    is_irregular: np.ndarray  # the likelihood has a kink or a wall, or its score lacks moments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +65,7 @@ class TiltedInference(Inference):
             return super().limits(method, z, targets)
         # With slopes of 0, the plain likelihood shares the tilted one's compiled programs.
         zeros = np.zeros(self.solution.free.shape)
-        level = replace(self.tilted, responses=_packed(self.fitter, zeros, zeros))
+        level = replace(self.tilted, responses=Tilt(zeros, zeros, zeros[:, :1]).after(self.fitter.responses))
         has_root = self.solution.outcome == Outcome.INTERIOR
         own, plain = (
             Inference(fitter, solution, self.quantities).limits(method, z, targets)
@@ -107,18 +108,21 @@ def reduce_bias(model: Model, data: Data, plain: Inference) -> Reduced:
             return Reduced(replace(plain, solution=failed), starts, is_rough)
         equations = _equations(model, data, fitter)
         first = usable[np.argmin(maximum.outcome[usable])]
-        if _is_canonical(fitter[[first]], starts[first], _first_nodes(equations, starts[first])):
+        if _is_canonical(fitter[[first]], equations, starts[first], _first_nodes(equations, starts[first])):
             penalty = jeffreys(problem, np.asarray(fitter.responses[first]))
             fitter = replace(fitter, problem=replace(problem, conditions=Conditions(penalty=penalty)))
-            return Reduced(Inference(fitter, _peaks(fitter, starts, maximum), plain.quantities), starts, is_rough)
+            return Reduced(
+                Inference(fitter, _peaks(fitter, starts, maximum), plain.quantities), starts, is_rough
+            )
 
         roots = find_roots(equations, starts)
-        tilted = replace(
-            fitter, problem=Tilted.like(problem), responses=_packed(fitter, roots.adjustment, roots.free)
-        )
+        tilt = Tilt(roots.adjustment, roots.free, _LINEAR_REACH * roots.shift[:, None])
+        tilted = replace(fitter, problem=Tilted.like(problem), responses=tilt.after(fitter.responses))
         peaks = _peaks(tilted, np.where(np.isnan(roots.adjustment), np.nan, roots.free), maximum)
         moves = peaks.free - roots.free
-        has_left = ~(np.einsum("ar,ars,as->a", moves, peaks.information, moves) < 1e-6)  # a root that is no peak
+        has_left = ~(
+            np.einsum("ar,ars,as->a", moves, peaks.information, moves) < 1e-6
+        )  # a root that is no peak
     inference = TiltedInference(
         fitter, peaks.judged(Outcome.STALLED, has_left), plain.quantities, tilted=tilted, maximum=maximum
     )
@@ -159,7 +163,7 @@ def _first_nodes(equations: Equations, point: np.ndarray) -> Nodes:
         raise ModelError(str(error).partition(" Give the model a sample")[0]) from None
 
 
-def _is_canonical(fitter: Fitter, point: np.ndarray, nodes: Nodes) -> bool:
+def _is_canonical(fitter: Fitter, equations: Equations, point: np.ndarray, nodes: Nodes) -> bool:
     """Whether the Hessian ignores the response, at a point that no symmetry singles out.
 
     The penalty takes four derivatives, and an integral has two.
@@ -170,7 +174,7 @@ def _is_canonical(fitter: Fitter, point: np.ndarray, nodes: Nodes) -> bool:
     information = fitter.evaluate(point[None]).information[0]
     point = point + 0.1 * irregular(len(point)) / root_diagonal(information)
     own = fitter.evaluate(point[None]).information[0]
-    responses = np.where(_masses(nodes, problem, point) > 1e-6, nodes.responses, np.nan)
+    responses = np.where(equations.masses(nodes, point) > 1e-6, nodes.responses, np.nan)
     for extreme in (np.fmin.reduce(responses), np.fmax.reduce(responses)):
         other = replace(fitter, responses=jax.device_put(np.broadcast_to(extreme, fitter.responses.shape)))
         change = other.evaluate(point[None]).information[0] - own
@@ -179,17 +183,7 @@ def _is_canonical(fitter: Fitter, point: np.ndarray, nodes: Nodes) -> bool:
     return True
 
 
-_masses = jax.jit(Nodes.masses)
-
-
 def _peaks(fitter: Fitter, starts: np.ndarray, maximum: Solution) -> Solution:
     failed = maximum.judged(Outcome.STALLED)
     peaks = amend(failed, np.isfinite(starts).all(axis=1), lambda some: set_out(fitter[some], starts[some]))
     return either(peaks.outcome == Outcome.INTERIOR, peaks, failed)
-
-
-def _packed(fitter: Fitter, slopes: np.ndarray, pivots: np.ndarray) -> jax.Array:
-    """A batch's responses are padded to a common length."""
-    responses = np.asarray(fitter.responses)
-    padding = np.arange(len(responses)) % len(slopes)
-    return Tilted.pack(responses, slopes[padding], pivots[padding])

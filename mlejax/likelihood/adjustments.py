@@ -1,7 +1,7 @@
 """Two things to add to a log-likelihood, so that Firth's estimate is its maximum."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from mlejax.likelihood.differentiation import differentiate
 from mlejax.likelihood.problem import Objective, Problem, Softness
 from mlejax.modelling.layout import Values
 from mlejax.tracing.graph import Call, Graph
-from mlejax.tracing.program import Program
+from mlejax.tracing.program import Array, Program
 
 
 def jeffreys(problem: Problem, response: np.ndarray) -> Program:
@@ -51,28 +51,49 @@ class _HalfLogDeterminant:
         return half - jnp.linalg.slogdet(basis)[1] if has_basis else half
 
 
+class Tilt(NamedTuple):
+    """slope @ (free - pivot), which levels off above `most`, since a likelihood may fall more slowly still."""
+
+    slope: Array
+    pivot: Array
+    most: Array  # an array of one number
+
+    def after(self, responses: Any) -> jax.Array:
+        """For a batch, whose responses may be padded to a greater length."""
+        tilts = np.hstack(self)
+        return jax.device_put(np.hstack([responses, tilts[np.arange(len(responses)) % len(tilts)]]))
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Tilted(Problem):
-    """The log-likelihood plus slope @ (free - pivot). Each data set has its own, packed after its response."""
+    """The log-likelihood plus a `Tilt`. Each data set has its own, packed after its response."""
 
     @classmethod
     def like(cls, problem: Problem) -> Self:
         return cls(*(getattr(problem, field.name) for field in fields(problem)))
 
-    @staticmethod
-    def pack(responses: np.ndarray, slopes: np.ndarray, pivots: np.ndarray) -> jax.Array:
-        return jax.device_put(np.hstack([responses, slopes, pivots]))
-
     def columns(self, response: Any) -> Values:
-        return super().columns(response if response is None else response[: -2 * self.layout.size])
+        return super().columns(response if response is None else self._unpack(response)[0])
 
     def objective(self, response: jax.Array, softness: Softness | None = None) -> Objective:
-        plain = super().objective(response, softness)
-        slope, pivot = response[-2 * self.layout.size :].reshape(2, -1)
+        plain, (slope, pivot, most) = super().objective(response, softness), self._unpack(response)[1]
 
         def at(free: jax.Array) -> Expansion:
             value, gradient, hessian = plain(free)
-            return Expansion(value - slope @ (free - pivot), gradient - slope, hessian)
+            rise = slope @ (free - pivot)
+            excess = jnp.tanh(jnp.maximum(rise - most[0], 0.0))
+            rate = 1 - excess**2
+            return Expansion(
+                value - jnp.minimum(rise, most[0]) - excess,
+                gradient - rate * slope,
+                hessian + 2 * rate * excess * jnp.outer(slope, slope),
+            )
 
         return at
+
+    def _unpack(self, packed: Any) -> tuple[Array, Tilt]:
+        size = self.layout.size
+        return packed[: -2 * size - 1], Tilt(
+            packed[-2 * size - 1 : -size - 1], packed[-size - 1 : -1], packed[-1:]
+        )

@@ -13,12 +13,17 @@ def _firth(fits: Fits, z: float, targets: np.ndarray) -> Found:
     """What `fit(..., bias="firth").confint()` gives."""
     if "firth" not in fits.shared:
         fits.shared["firth"] = reduce_bias(fits.model, fits.data_set(0), fits.inference)
-    inference, _, is_inapplicable = fits.shared["firth"]
+    inference = fits.shared["firth"].inference
     has_root = inference.solution.outcome == Outcome.INTERIOR
+    is_inapplicable = fits.inference.solution.is_summit & ~has_root
     value, ending = inference.limits("profile", z, targets)
     limits = Limits(value, np.where(is_inapplicable[:, None, None], Ending.INAPPLICABLE, ending))
     estimates = np.where(has_root[:, None], inference.estimates.value[:, targets], np.nan)
-    note = "The estimates are Firth's." if has_root[0] else 'There is no estimate. bias="firth" says why.'
+    note = (
+        "The estimates are Firth's. A limit is NaN where its profile could not be followed."
+        if has_root[0]
+        else 'Firth\'s method gives no estimate here. Fitting with bias="firth" says why.'
+    )
     return Found(limits, estimates, (note,))
 
 
