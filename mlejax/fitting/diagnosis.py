@@ -81,7 +81,8 @@ def explain_no_firth(plain: Inference, is_irregular: bool) -> ModelError:
     elif outcome <= Outcome.RUNAWAY:
         cause = (
             "no root of the adjusted score was found at which the likelihood curves as at a peak. The bias "
-            "may be too large beside the standard error for an expansion in 1/n, or lead out of a domain"
+            "may be too large beside the standard error, or lead out of a domain, or covariates may be "
+            "collinear"
         )
     else:
         cause = "it starts from a maximum of the likelihood, and none was found"

@@ -1,4 +1,4 @@
-"""A fit by Firth's bias reduction: what it does otherwise than a maximum-likelihood fit, and what it refuses."""
+"""A fit by Firth's bias reduction: where it differs from maximum likelihood, and what it refuses."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -26,6 +26,7 @@ from mlejax.solving.solution import Outcome
 from mlejax.studies.study import CoverageStudy
 
 _OTHERWISE = "Use a fit that has no bias=."
+_SAME_PENALTY = "Both fits have the Jeffreys penalty of the whole model."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,9 +85,7 @@ class FirthFit(Fit):
             note = "This is the plain likelihood's test, which does not use Firth's estimates."
         else:
             result = super().test(hypothesis, method)
-            note = (
-                "It is at Firth's estimates." if self._is_tilted else "The penalty is this model's Jeffreys'."
-            )
+            note = "It is at Firth's estimates." if self._is_tilted else _SAME_PENALTY
         return replace(result, notes=(*result.notes, note))
 
     def coverage(self, **options: Any) -> CoverageStudy:

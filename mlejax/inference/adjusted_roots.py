@@ -21,7 +21,7 @@ from mlejax.solving.solution import overwrite, select
 REFUSAL = "Firth's adjustment cannot be computed"
 NODE_COUNTS = (64, 256, 2048)
 _MOST_NUMBERS = 2**26  # scores at the nodes
-# Errors of the nodes: wanted for one fit and in a study, allowed of new nodes, and borne on the way to a root.
+# Errors of the nodes: wanted for one fit and in a study, allowed of new nodes, and borne on the way.
 _EXACT, _SHARED, _WORST, _ROUGH = 1e-8, 1e-6, 1e-3, 1e-2
 _MOST_TAIL = 0.01
 _MOST_STEPS, _MOST_HALVINGS = 60, 12

@@ -174,11 +174,13 @@ def _is_canonical(fitter: Fitter, equations: Equations, point: np.ndarray, nodes
     information = fitter.evaluate(point[None]).information[0]
     point = point + 0.1 * irregular(len(point)) / root_diagonal(information)
     own = fitter.evaluate(point[None]).information[0]
-    responses = np.where(equations.masses(nodes, point) > 1e-6, nodes.responses, np.nan)
+    # A density may lose its digits at responses that are far less likely than the likeliest alternative.
+    masses = equations.masses(nodes, point)
+    responses = np.where(masses > 1e-3 * np.sort(masses, axis=0)[:-1].max(initial=0), nodes.responses, np.nan)
     for extreme in (np.fmin.reduce(responses), np.fmax.reduce(responses)):
         other = replace(fitter, responses=jax.device_put(np.broadcast_to(extreme, fitter.responses.shape)))
         change = other.evaluate(point[None]).information[0] - own
-        if not (np.abs(change) <= 1e-9 * outer(root_diagonal(own))).all():
+        if not (np.abs(change) <= 1e-7 * outer(root_diagonal(own))).all():
             return False
     return True
 

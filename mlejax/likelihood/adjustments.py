@@ -52,7 +52,7 @@ class _HalfLogDeterminant:
 
 
 class Tilt(NamedTuple):
-    """slope @ (free - pivot), which levels off above `most`, since a likelihood may fall more slowly still."""
+    """slope @ (free - pivot), which levels off above `most`, since the likelihood may fall more slowly."""
 
     slope: Array
     pivot: Array
