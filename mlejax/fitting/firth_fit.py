@@ -73,7 +73,7 @@ class FirthFit(Fit):
     def derive(self, function: Callable[[Mapping[str, Any]], Any], name: str | None = None) -> Derived:
         derived = super().derive(function, name)
         note = "This is a function of Firth's estimates. Unless it is linear, its own bias remains."
-        return _FirthDerived(**_fields(derived) | {"_messages": (note,)})
+        return replace(_FirthDerived(**_fields(derived)), _messages=(note,))
 
     def predict(self, data: Any = None, *, method: str = "wald", **options: Any) -> Prediction:
         return super().predict(data, method=_read_method(method), **options)
