@@ -95,7 +95,7 @@ def test_the_null_fit_keeps_the_whole_models_penalty(iris):
 
 
 def test_what_would_refit_by_maximum_likelihood_is_refused(iris):
-    for attempt in (iris.robust, iris.bootstrap, iris.goodness_of_fit):
+    for attempt in (iris.robust, iris.bootstrap, iris.goodness_of_fit, lambda: ml.lr_test(iris, iris)):
         with pytest.raises(ml.ModelError, match="no bias="):
             attempt()
     for name in sorted(METHODS.keys() - {"wald", "profile", "firth"}):

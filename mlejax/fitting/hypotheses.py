@@ -44,6 +44,11 @@ def lr_test(null: Fit, alternative: Fit) -> HypothesisTest:
     notes = require_same_data({"the null fit": null, "the alternative": alternative}, "lr_test")
     for fit in (null, alternative):
         _read_method(fit, "lr")
+        if fit.bias:
+            raise ModelError(
+                "lr_test compares maxima of the likelihood, and Firth's estimates are not those. Use "
+                "fit.test, or fits that have no bias=."
+            )
         if fit._problem.conditions.penalty:
             raise ModelError(
                 "lr_test cannot tell whether two penalties agree. Use fit.test, which keeps one."

@@ -238,7 +238,7 @@ class Trial:
             notes.append(f"It allows for dependence within each of {sandwich.count:,} clusters.{caution}")
         elif sandwich and self.method == "wald":
             notes.append("It uses the robust covariance.")
-        if fit._problem.conditions.penalty:
+        if fit._problem.conditions.penalty and not fit.bias:
             notes.append(
                 "The penalty counts as part of the log-likelihood. That is right for an auxiliary "
                 "measurement, but the p-value leaves out any bias from shrinkage."

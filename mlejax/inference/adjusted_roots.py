@@ -23,6 +23,7 @@ NODE_COUNTS = (64, 256, 2048)
 _MOST_NUMBERS = 2**26  # scores at the nodes
 # Errors of the nodes: wanted for one fit and in a study, allowed of new nodes, and borne on the way.
 _EXACT, _SHARED, _WORST, _ROUGH = 1e-8, 1e-6, 1e-3, 1e-2
+_REACH = 7.0  # third moments need far tails, and nodes that a table misplaces there are caught
 _MOST_TAIL = 0.01
 _MOST_STEPS, _MOST_HALVINGS = 60, 12
 _NUDGE = 1e-4  # standard errors, for differences
@@ -54,7 +55,9 @@ class Equations:
         return over_items(adjusted_score, (), plan, shared, rows, points)
 
     def nodes_at(self, point: np.ndarray, count: int) -> Nodes:
-        return Nodes.of(self.model, self.problem, len(self.counts), self.values(point), count, REFUSAL)
+        return Nodes.of(
+            self.model, self.problem, len(self.counts), self.values(point), count, REFUSAL, _REACH
+        )
 
     def masses(self, nodes: Nodes, point: np.ndarray) -> np.ndarray:
         return np.asarray(_masses(nodes, self.problem, point))

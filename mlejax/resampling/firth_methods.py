@@ -20,11 +20,11 @@ def _firth(fits: Fits, z: float, targets: np.ndarray) -> Found:
     limits = Limits(value, np.where(is_inapplicable[:, None, None], Ending.INAPPLICABLE, ending))
     estimates = np.where(has_root[:, None], inference.estimates.value[:, targets], np.nan)
     note = (
-        "The estimates are Firth's. A limit is NaN where its profile could not be followed."
+        "The estimates are Firth's."
         if has_root[0]
         else 'Firth\'s method gives no estimate here. Fitting with bias="firth" says why.'
     )
     return Found(limits, estimates, (note,))
 
 
-METHODS: dict[str, Method] = {"firth": Method("Firth", _firth)}
+METHODS: dict[str, Method] = {"firth": Method("Firth", _firth, follows_profile=True)}

@@ -29,14 +29,21 @@ class Nodes:
 
     @classmethod
     def of(
-        cls, model: Model, problem: Problem, rows: int, params: Values, count: int, refusal: str
+        cls,
+        model: Model,
+        problem: Problem,
+        rows: int,
+        params: Values,
+        count: int,
+        refusal: str,
+        reach: float = _REACH,
     ) -> "Nodes":
         """At most `count`, at quantiles that are evenly spaced on the normal scale.
 
         The trapezoid rule converges geometrically there. It raises what `tabulate_rows` does.
         """
         densities, _, _, table = tabulate_rows(model, problem, rows, params, refusal)
-        scores = normal_scores(count)
+        scores = normal_scores(count, reach)
         x = np.asarray(_quantiles(table, np.repeat(ndtr(scores)[:, None], rows, axis=1)))
         with np.errstate(divide="ignore"):
             if isinstance(model.support, Integers):
@@ -58,8 +65,8 @@ class Nodes:
         return jnp.nan_to_num(jnp.exp(terms + self.log_widths), nan=0.0)
 
 
-def normal_scores(count: int) -> np.ndarray:
-    return np.linspace(-_REACH, _REACH, count)
+def normal_scores(count: int, reach: float = _REACH) -> np.ndarray:
+    return np.linspace(-reach, reach, count)
 
 
 def _for_counts(quantiles: np.ndarray, support: Integers) -> tuple[np.ndarray, np.ndarray]:
