@@ -27,6 +27,7 @@ from mlejax.fitting.groups import fit_groups
 from mlejax.fitting.hypotheses import lr_test
 from mlejax.fitting.intervals import Intervals
 from mlejax.fitting.maxima import Maxima
+from mlejax.fitting.planning import power, sample_size
 from mlejax.fitting.predictions import Prediction
 from mlejax.fitting.profiles import Profile, Region
 from mlejax.fitting.result import Fit
@@ -38,7 +39,9 @@ from mlejax.simulation.schemes import CensoringScheme, censoring
 from mlejax.solving.solution import Status
 from mlejax.studies.coverage import coverage
 from mlejax.studies.goodness import GoodnessOfFit
+from mlejax.studies.rejections import PowerStudy
 from mlejax.studies.simulate import simulate
+from mlejax.studies.sizing import SampleSize
 from mlejax.studies.study import CoverageStudy
 
 __version__ = "0.4.0"
@@ -60,9 +63,11 @@ __all__ = [
     "Maxima",
     "Model",
     "ModelError",
+    "PowerStudy",
     "Prediction",
     "Profile",
     "Region",
+    "SampleSize",
     "Status",
     "binned",
     "censored",
@@ -81,8 +86,10 @@ __all__ = [
     "normalised",
     "ordered",
     "positive",
+    "power",
     "real",
     "regression",
+    "sample_size",
     "simplex",
     "simulate",
     "special",

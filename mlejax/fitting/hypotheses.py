@@ -1,12 +1,12 @@
 """Likelihood-ratio, Wald and score tests."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlejax.errors import DataError, FitWarning, ModelError, listing, suggestion
-from mlejax.fitting.null_fit import fit_under, implied_restrictions, neighbourhood_of, place
+from mlejax.fitting.null_fit import Null, fit_under, implied_restrictions, neighbourhood_of, place
 from mlejax.fitting.null_hypothesis import Hypothesis
 from mlejax.fitting.regularity import Geometry
 from mlejax.fitting.result import Fit
@@ -14,25 +14,51 @@ from mlejax.fitting.same_data import require_same_data
 from mlejax.fitting.significance import METHODS, HypothesisTest
 from mlejax.fitting.trial import Trial
 from mlejax.inference.intervals import require_wald
+from mlejax.inference.neighbourhood import Neighbourhood
 from mlejax.solving.solution import Outcome
 
 
-def test_hypothesis(fit: Fit, hypothesis: Any, method: str | None) -> HypothesisTest:
-    """The work of `Fit.test`."""
-    method = _read_method(fit, method)
-    with np.errstate(all="ignore"):
-        hypothesis, around = Hypothesis.of(fit, hypothesis), neighbourhood_of(fit)
-        null = fit_under(fit, hypothesis, around)
-        scalars, jacobian = around.scalars(null.point.free)
-        geometry = Geometry.of(around, null.point, np.nan_to_num(hypothesis.margins(scalars)[1] @ jacobian))
-        if not (df := geometry.directions.tested.shape[1]):
+class Posed(NamedTuple):
+    """A hypothesis fitted to one data set, and ready for any method."""
+
+    fit: Fit
+    hypothesis: Hypothesis
+    null: Null
+    around: Neighbourhood
+    geometry: Geometry
+
+    @classmethod
+    def of(cls, fit: Fit, given: Any) -> "Posed":
+        with np.errstate(all="ignore"):
+            hypothesis, around = Hypothesis.of(fit, given), neighbourhood_of(fit)
+            null = fit_under(fit, hypothesis, around)
+            scalars, jacobian = around.scalars(null.point.free)
+            restrictions = np.nan_to_num(hypothesis.margins(scalars)[1] @ jacobian)
+            posed = cls(fit, hypothesis, null, around, Geometry.of(around, null.point, restrictions))
+        if not posed.df:
             raise ModelError(
                 "The hypothesis restricts nothing: the fit's constraints, fixed values or domains already "
                 "imply it."
             )
-        trial = Trial(fit, null, around, geometry, method, df, list(hypothesis.notes))
-        result = trial.run(str(hypothesis), hypothesis)
-    return _announced(result, 4)
+        return posed
+
+    @property
+    def df(self) -> int:
+        return self.geometry.directions.tested.shape[1]
+
+    def trial(self, method: str) -> Trial:
+        notes = list(self.hypothesis.notes)
+        return Trial(self.fit, self.null, self.around, self.geometry, method, self.df, notes)
+
+    def test(self, method: str) -> HypothesisTest:
+        with np.errstate(all="ignore"):
+            return self.trial(method).run(str(self.hypothesis), self.hypothesis)
+
+
+def test_hypothesis(fit: Fit, hypothesis: Any, method: str | None) -> HypothesisTest:
+    """The work of `Fit.test`."""
+    method = read_test(method, fit._inference.sandwich is not None)
+    return _announced(Posed.of(fit, hypothesis).test(method), 4)
 
 
 def lr_test(null: Fit, alternative: Fit) -> HypothesisTest:
@@ -43,7 +69,7 @@ def lr_test(null: Fit, alternative: Fit) -> HypothesisTest:
     """
     notes = require_same_data({"the null fit": null, "the alternative": alternative}, "lr_test")
     for fit in (null, alternative):
-        _read_method(fit, "lr")
+        read_test("lr", fit._inference.sandwich is not None)
         if fit._problem.conditions.penalty:
             raise ModelError(
                 "lr_test cannot tell whether two penalties agree. Use fit.test, which keeps one."
@@ -76,8 +102,7 @@ def lr_test(null: Fit, alternative: Fit) -> HypothesisTest:
     return _announced(result, 3)
 
 
-def _read_method(fit: Fit, method: object) -> str:
-    is_robust = fit._inference.sandwich is not None
+def read_test(method: object, is_robust: bool) -> str:
     if method is None:
         return "wald" if is_robust else "lr"
     if not isinstance(method, str) or method not in METHODS:

@@ -15,8 +15,10 @@ from mlejax.inference.neighbourhood import CLOSE, Neighbourhood, Point
 from mlejax.inference.nesting import embed, restrictions_of
 from mlejax.likelihood.likelihood import evaluate
 from mlejax.likelihood.problem import Problem
+from mlejax.modelling.data import SAMPLING_WEIGHTS
 from mlejax.modelling.domains import Interval
 from mlejax.modelling.layout import Values, named_values
+from mlejax.modelling.weights import observations
 from mlejax.replication.labels import has_other_labels
 from mlejax.solving.solution import Outcome, Status
 
@@ -32,8 +34,9 @@ class Null(NamedTuple):
 
 def neighbourhood_of(fit: Fit) -> Neighbourhood:
     counts = np.ones(fit._problem.density.result_types.shape).ravel()
-    for weights in _weights(fit):
-        counts = counts * weights
+    for weights in (observations(fit.model, fit._data), fit._data.weights.get(SAMPLING_WEIGHTS)):
+        if weights is not None and (weights != 1).any():
+            counts = counts * weights
     return Neighbourhood(fit._inference.fitter, fit._inference.solution, np.where(counts > 0, counts, 1.0))
 
 
@@ -124,11 +127,6 @@ def _starts(null: Fit, alternative: Fit, around: Neighbourhood) -> list[np.ndarr
         return np.where(np.isfinite(free), free, around.inland)
 
     return [borrowing(np.where(is_real, 0.0, inland)), around.inland, borrowing(inland)]
-
-
-def _weights(fit: Fit) -> list[np.ndarray]:
-    counts = fit.model.counts
-    return [*fit._data.weights.values(), *([fit._data.columns[counts]] if counts else [])]
 
 
 def _params(fit: Fit) -> Values:

@@ -58,12 +58,15 @@ class Hypothesis:
         return ~np.isnan(self.values)
 
     def margins(self, scalars: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What is 0 under the hypothesis, and its Jacobian in the fit's names."""
+        """What is 0 under the hypothesis, and its Jacobian in the fit's names. There may be leading axes."""
+        if not self.functions:
+            margins, jacobian = (
+                (scalars - self.values)[..., self.is_given],
+                np.eye(len(self.values))[self.is_given],
+            )
+            return margins, np.broadcast_to(jacobian, (*scalars.shape[:-1], *jacobian.shape))
         sides, slopes = self._sides(scalars)
-        return (
-            np.append((scalars - self.values)[self.is_given], sides[0] - sides[1]),
-            np.vstack([np.eye(len(scalars))[self.is_given], slopes[0] - slopes[1]]),
-        )
+        return sides[..., 0, :] - sides[..., 1, :], slopes[..., 0, :, :] - slopes[..., 1, :, :]
 
     def __str__(self) -> str:
         if self.functions:
@@ -73,8 +76,6 @@ class Hypothesis:
         return listing(f"{name} = {value:.10g}" for name, value in pairs if not np.isnan(value))
 
     def _sides(self, scalars: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if not self.functions:
-            return np.zeros((2, 0)), np.zeros((2, 0, len(scalars)))
         return jax.device_get(_sides(self.layout, self.equalities, self.fixed, scalars))
 
     def _as_values(self, estimates: np.ndarray) -> "Hypothesis":
@@ -102,7 +103,8 @@ def _sides(
             [each.sides(layout.with_scalars(fixed, scalars)) for each in equalities.constraints]
         )
 
-    return sides(scalars), jax.jacfwd(sides)(scalars)
+    both = jnp.vectorize(lambda x: (sides(x), jax.jacfwd(sides)(x)), signature="(p)->(two,k),(two,k,p)")
+    return both(scalars)
 
 
 def _read_mapping(fit: Fit, given: Mapping[str, Any]) -> np.ndarray:

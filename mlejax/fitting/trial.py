@@ -26,6 +26,8 @@ from mlejax.inference.restrictions import (
     greatest_correlation,
     inverse,
     is_positive_definite,
+    likelihood_ratio,
+    margins_covariance,
     score_statistic,
     wald_statistic,
 )
@@ -35,7 +37,6 @@ from mlejax.modelling.layout import Values
 from mlejax.solving.solution import Status
 
 _UNCORRELATED = 0.05  # its square is about the error that this leaves in a statistic's variance
-_ROUGHEST_LIMIT = 2e-3
 _BLURRED = 0.05  # standard errors
 
 _meat = jax.jit(Sandwich.meat)
@@ -110,18 +111,16 @@ class Trial:
         )
 
     def _likelihood_ratio(self) -> tuple[float, np.ndarray]:
-        statistic, edges = 2 * (self.fit.loglik - self.null.fit.loglik), self.geometry.edges
-        resolutions = sum(each._inference.solution.resolution[0] for each in (self.fit, self.null.fit))
-        rounding = 1e-7 + 1e-13 * abs(self.fit.loglik) + 10 * (resolutions + self.null.error)
-        if self.fit.status != Status.OK and statistic < 0:  # the height of a limit is extrapolated
-            rounding += _ROUGHEST_LIMIT
-        if statistic < -rounding and self.null.fit._inference.solution.is_summit[0]:
+        edges, solutions = (
+            self.geometry.edges,
+            (self.fit._inference.solution, self.null.fit._inference.solution),
+        )
+        (statistic,), (is_inverted,) = likelihood_ratio(*solutions, self.null.error, len(edges))
+        if is_inverted:
             self.doubts.append(
                 f"The null fit is higher than the fit, by {-statistic / 2:.4g}, so the fit is not the "
                 "highest maximum. Fit again, with a start near the null hypothesis."
             )
-        elif abs(statistic) < rounding and (statistic < 0 or (len(edges) and self.fit.status != Status.OK)):
-            statistic = 0.0
         if len(edges) < 2 or self.doubts:
             return statistic, chi_bar.mixture_weights(np.eye(min(len(edges), 1)))
         matrix, notes = self._information
@@ -137,9 +136,7 @@ class Trial:
                 f"to go by. Use method={other}."
             )
         margins, jacobian = hypothesis.margins(self.fit._table.value)
-        used = (jacobian != 0).any(axis=0)
-        cov = jacobian[:, used] @ self.fit.cov[np.ix_(used, used)] @ jacobian[:, used].T
-        statistic = float(wald_statistic(margins, cov, self.df))
+        statistic = float(wald_statistic(margins, margins_covariance(jacobian, self.fit.cov), self.df))
         if not np.isfinite(statistic) and not self.doubts:
             self.doubts.append(
                 "What is tested has no standard error, or a singular covariance, as with nearly collinear "
@@ -171,7 +168,7 @@ class Trial:
         if not (is_positive_definite(variance) and np.isfinite(score).all()):
             self.doubts.append("At the null fit, the score is not finite or its variance is singular.")
         elif np.isfinite(weights).all():
-            return score_statistic(score, variance, edges), weights
+            return float(score_statistic(score, variance, edges)), weights
         return np.nan, weights
 
     def _total_score(self) -> np.ndarray:
@@ -181,12 +178,16 @@ class Trial:
             score += score_and_hessian(penalty, problem.layout, params, {}, problem.method)[0] @ jacobian
         return score
 
+    @property
+    def kinds_of_information(self) -> tuple[str, ...]:
+        """At an end, the Hessian depends on whether a parameter is taken as sd or sd², and so is no guide."""
+        return ("expected",) if self.point.ends.any() else ("expected", "observed")
+
     @cached_property
     def _information(self) -> tuple[np.ndarray, list[str]]:
         """The first kind that can be had at the null fit and is positive definite there, with its notes."""
         directions = np.hstack(self.geometry.directions)
-        # At an end, the Hessian depends on whether a parameter is taken as sd or sd², and the others do not.
-        for kind in ("expected", "observed")[: 1 if self.point.ends.any() else 2]:
+        for kind in self.kinds_of_information:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", FitWarning)
                 try:

@@ -31,8 +31,13 @@ def mixture_weights(cov: np.ndarray) -> np.ndarray:
     return np.array([none, 0.5, every] if count == 2 else [none, 0.5 - every, 0.5 - none, every])
 
 
-def beyond_edges(estimate: np.ndarray, cov: np.ndarray) -> float:
-    """The squared distance, in standard errors, to the nearest point that has no negative entry."""
+def beyond_edges(estimate: np.ndarray, cov: np.ndarray) -> Any:
+    """The squared distance, in standard errors, to the nearest point that has no negative entry.
+
+    With fewer than two entries, there may be leading axes.
+    """
+    if estimate.shape[-1] < 2:
+        return np.sum((np.minimum(estimate, 0) / root_diagonal(cov)) ** 2, axis=-1)
     if (estimate >= 0).all():
         return 0.0
     whiten = np.linalg.inv(np.linalg.cholesky(_correlation(cov)))

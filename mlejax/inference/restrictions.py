@@ -1,14 +1,19 @@
-"""Wald and score statistics, from matrices alone. A restriction is given by its normal, as a row."""
+"""Wald and score statistics, from matrices alone. A restriction is given by its normal, as a row.
 
-from typing import NamedTuple
+The statistics take leading axes, for many data sets at once.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlejax.inference.chi_bar import beyond_edges
-from mlejax.solving.spectra import Spectrum
+from mlejax.solving.solution import Outcome, Solution
+from mlejax.solving.spectra import Spectrum, outer, times
 
 _PARALLEL = 1e-7  # the angle below which two normals say the same
 _SINGULAR = 1e-13  # an eigenvalue, of a matrix with a unit diagonal
+_ROUGHEST_LIMIT = 2e-3
 
 
 class Directions(NamedTuple):
@@ -32,12 +37,17 @@ class Directions(NamedTuple):
 
     def efficient(self, information: np.ndarray) -> np.ndarray:
         """The tested directions, with the nuisance parameters following their estimates."""
-        across = self.nuisance.T @ information
+        across = self.nuisance.mT @ information
         return self.tested - self.nuisance @ inverse(across @ self.nuisance) @ across @ self.tested
 
 
+def margins_covariance(jacobian: np.ndarray, cov: np.ndarray) -> np.ndarray:
+    """The parameters that no margin reads need have no standard errors."""
+    return jacobian @ np.where(outer((jacobian != 0).any(axis=-2)), cov, 0.0) @ jacobian.mT
+
+
 def wald_statistic(margins: np.ndarray, cov: np.ndarray, df: int) -> np.ndarray:
-    """For any leading axes. More margins than `df` are redundant. NaN where `cov` has a lower rank."""
+    """More margins than `df` are redundant. NaN where `cov` has a lower rank."""
     values, vectors = Spectrum.of(cov)
     along = np.einsum("...i,...ij->...j", margins, vectors)[..., -df:]
     with np.errstate(all="ignore"):
@@ -45,15 +55,24 @@ def wald_statistic(margins: np.ndarray, cov: np.ndarray, df: int) -> np.ndarray:
     return np.where((values[..., -df] > _SINGULAR) & np.isfinite(cov).all(axis=(-2, -1)), statistic, np.nan)
 
 
-def score_statistic(score: np.ndarray, variance: np.ndarray, edges: np.ndarray) -> float:
+def score_statistic(score: np.ndarray, variance: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """It counts no evidence that points beyond the edges, whose normals point into the model."""
     cov = inverse(variance)
-    if not np.isfinite(cov).all():
-        return np.nan
-    step = cov @ score
-    whole = float(score @ step)
-    inside = whole - beyond_edges(edges @ step, edges @ cov @ edges.T)
-    return inside if inside > 1e-10 * whole else 0.0
+    step = times(cov, score)
+    whole = np.sum(score * step, axis=-1)
+    inside = whole - beyond_edges(times(edges, step), edges @ cov @ edges.mT)
+    return np.where(inside <= 1e-10 * whole, 0.0, inside)
+
+
+def likelihood_ratio(
+    fit: Solution, null: Solution, error: float, edges: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The statistic, and whether the null fit is the higher by more than rounding and its own `error`."""
+    statistic, is_irregular = 2 * (fit.loglik - null.loglik), fit.outcome != Outcome.INTERIOR
+    rounding = 1e-7 + 1e-13 * np.abs(fit.loglik) + 10 * (fit.resolution + null.resolution + error)
+    rounding += _ROUGHEST_LIMIT * (is_irregular & (statistic < 0))  # the height of a limit is extrapolated
+    is_zero = (np.abs(statistic) < rounding) & ((statistic < 0) | (is_irregular & (edges > 0)))
+    return np.where(is_zero, 0.0, statistic), (statistic < -rounding) & null.is_summit
 
 
 def greatest_correlation(cov: np.ndarray, some: np.ndarray, others: np.ndarray) -> float:
@@ -65,16 +84,21 @@ def greatest_correlation(cov: np.ndarray, some: np.ndarray, others: np.ndarray) 
 
 def inverse(matrix: np.ndarray) -> np.ndarray:
     """NaN unless the matrix is positive definite."""
-    return Spectrum.of(matrix).inverse(0.0) if is_positive_definite(matrix) else matrix * np.nan
+    with np.errstate(all="ignore"):
+        return np.where(
+            is_positive_definite(matrix)[..., None, None], Spectrum.of(matrix).inverse(0.0), np.nan
+        )
 
 
-def is_positive_definite(matrix: np.ndarray) -> bool:
+def is_positive_definite(matrix: np.ndarray) -> Any:
     return least_eigenvalue(matrix) > _SINGULAR
 
 
-def least_eigenvalue(matrix: np.ndarray) -> float:
+def least_eigenvalue(matrix: np.ndarray) -> Any:
     """Of the matrix scaled to a unit diagonal."""
-    return float(Spectrum.of(matrix).values.min(initial=1.0)) if np.isfinite(matrix).all() else np.nan
+    with np.errstate(invalid="ignore"):
+        least = Spectrum.of(matrix).values.min(axis=-1, initial=1.0)
+    return np.where(np.isfinite(matrix).all(axis=(-2, -1)), least, np.nan)[()]
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ _FEW_ITERATIONS = 8  # too few to have strayed from the truth into a density's r
 
 class Choice(NamedTuple):
     start: str
-    pilot: int
+    pilot: int  # replicates on which both starts were tried
     disagreements: int
 
 
@@ -49,7 +49,7 @@ class Experiment:
         truth: Values,
         solver: str,
         sandwich: Sandwich | None,
-        count: int,
+        count: int = _REHEARSAL,
     ) -> "Experiment":
         first = coordinates_of(problem, truth)
         return cls(replicates, problem, quantities, first, solver, sandwich)._rehearsed(count)
@@ -75,7 +75,10 @@ class Experiment:
 
         def fit_usable(some: np.ndarray | slice) -> Solution:
             solution = self._from_truth(fitter[some])
-            if start != "truth":
+            if start == "truth":  # another model's draws can be impossible there, and yet have a fit
+                is_barred = solution.outcome == Outcome.BAD_START
+                solution = amend(solution, is_barred, lambda barred: self._search(fitter[some][barred]))
+            else:
                 searched = self._search(fitter[some])
                 # Where both reach one height, keep the truth's labels, even in a mixture that a user wrote.
                 solution = either(_agree(solution, searched), solution, searched)
@@ -85,6 +88,11 @@ class Experiment:
             return Inference(fitter, fit_usable(slice(None)), self.quantities, self.sandwich)
         blank = fitter.evaluate(np.full((len(indices), len(self.truth)), np.nan)).judged(Outcome.BAD_START)
         return Inference(fitter, amend(blank, usable, fit_usable), self.quantities, self.sandwich)
+
+    def searched(self, indices: range) -> Solution | None:
+        """The fits of those replicates that can be fitted, with no use of the truth."""
+        fitter, usable = self._draw(indices)
+        return self._search(fitter[usable]) if usable.any() else None
 
     def _disagreements(self, indices: range) -> int:
         """How many of these replicates a search fits differently from a start at the truth."""

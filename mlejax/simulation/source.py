@@ -1,7 +1,7 @@
 """Drawing the columns that a model reads, as they would be recorded."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,15 +13,28 @@ from mlejax.errors import ModelError
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
 from mlejax.modelling.domains import Integers, Interval
-from mlejax.modelling.layout import Values
+from mlejax.modelling.layout import Values, read_values
 from mlejax.modelling.model import Model
 from mlejax.modelling.parts import qualified
 from mlejax.simulation.censors import Censor, make_censor
 from mlejax.simulation.histograms import HistogramSampler, histogram_sampler
-from mlejax.simulation.sampler import Sampler, make_sampler
+from mlejax.simulation.sampler import OwnSampler, Sampler, make_sampler
 from mlejax.simulation.schemes import CensoringScheme
 from mlejax.tracing.program import static
 from mlejax.variates.survey import just_inside
+
+
+class OtherModel(NamedTuple):
+    """A model that draws the response in place of the one that is fitted, with its own covariates."""
+
+    model: Model
+    design: Data
+    values: Values
+    censoring: CensoringScheme | None
+
+    @property
+    def nothing_fixed(self) -> Values:
+        return read_values(self.model.params, None, "fixed")
 
 
 @jax.tree_util.register_dataclass
@@ -29,7 +42,7 @@ from mlejax.variates.survey import just_inside
 class Source:
     sampler: Sampler | HistogramSampler
     censor: Censor | None
-    support: Any = static()  # of what the sampler draws
+    support: Any = static()  # of the model that is fitted
 
     def __call__(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The packed outcomes, and whether they can be fitted."""
@@ -75,20 +88,41 @@ def make_source(
     model: Model, design: Data, truth: Values, fixed: Values, generator: Any = None
 ) -> tuple[Source | JointSource, Problem]:
     """A source for the design's rows at the true values, and the problem of fitting what it draws."""
+    if isinstance(generator, OtherModel):
+        return _other_source(model, design, fixed, generator)
     if model.parts:
         return _joint_source(model, design, truth, fixed, generator)
     check_generator(model, generator)
     if model.observation is None:
         sampler, problem = make_sampler(model, design, truth, fixed)
         return Source(sampler, None, model.support), problem
-    column: Any = jax.ShapeDtypeStruct((design.rows,), float)
-    drawn = replace(design, columns={**design.columns, **dict.fromkeys(model.outcomes, column)})
+    problem = _problem(model, design, fixed, (design.rows,))
     if isinstance(model.observation, Binning):
-        problem = Problem.of(model, drawn, fixed)
         return Source(histogram_sampler(model, design, problem, truth), None, None), problem
     censor = make_censor(model, design, generator)
     sampler, _ = make_sampler(latent_of(model), design, truth, fixed)
-    return Source(sampler, censor, model.support), Problem.of(model, drawn, fixed)
+    return Source(sampler, censor, model.support), problem
+
+
+def _problem(model: Model, design: Data, fixed: Values, shape: tuple[Any, ...]) -> Problem:
+    drawn: dict[str, Any] = dict.fromkeys(model.outcomes, jax.ShapeDtypeStruct(shape, float))
+    return Problem.of(model, replace(design, columns={**design.columns, **drawn}), fixed)
+
+
+def _other_source(model: Model, design: Data, fixed: Values, other: OtherModel) -> tuple[Source, Problem]:
+    check_generator(model, other.censoring)
+    source, _ = make_source(other.model, other.design, other.values, other.nothing_fixed)
+    assert isinstance(source, Source)
+    sampler = source.sampler
+    shape = sampler.program.result_types.shape if isinstance(sampler, OwnSampler) else (design.rows,)
+    if model.support is not None and shape[1:] != (wanted := getattr(model.support, "shape", ())):
+        raise ModelError(
+            f"The generator draws rows of the shape {shape[1:]}, but {model.name} takes the shape {wanted}."
+        )
+    is_censored = isinstance(model.observation, Censoring)
+    censor = make_censor(model, design, other.censoring) if is_censored else None
+    support = None if model.counts else model.support
+    return Source(sampler, censor, support), _problem(model, design, fixed, shape)
 
 
 def _joint_source(
@@ -110,7 +144,8 @@ def check_generator(model: Model, generator: Any) -> None:
         return
     if not isinstance(generator, CensoringScheme):
         raise ModelError(
-            f"generator must be a scheme such as ml.censoring(at=6.0), not a {type(generator).__name__}."
+            f"generator must be a scheme such as ml.censoring(at=6.0), not a {type(generator).__name__}. "
+            "A study also takes another model, or (model, params)."
         )
     if not isinstance(model.observation, Censoring):
         raise ModelError(

@@ -2,96 +2,86 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.sandwich import Sandwich
 from mlejax.likelihood.conditions import Conditions
+from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
 from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.replication.replicates import Replicates
 from mlejax.resampling.experiment import Experiment
-from mlejax.resampling.fits import Fits, Simulator
-from mlejax.resampling.methods import METHODS
+from mlejax.resampling.fits import Simulator
+from mlejax.simulation.source import OtherModel, make_source
 from mlejax.studies.sampler_check import check_any_sampler
-from mlejax.studies.tally import Tally, tally
 
-_FEW = 8  # replicates at a time, when each is itself a simulation
+
+class Analysis(NamedTuple):
+    """What is done with each data set."""
+
+    model: Model
+    fixed: Values
+    derived: Mapping[str, Callable[..., Any]]
+    constraints: Any
+    penalty: Any
+    cluster: Any
+    has_sandwich: bool
+    solver: str
+    start: str
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
     """Nothing here is traced or on a device, so it can be sent to another process."""
 
-    model: Model
+    analysis: Analysis
     design: Data
-    truth: Values
-    fixed: Values
+    values: Values  # of the fitted model: the truth, or the pseudo-true values if another draws the data
     generator: Any
-    derived: Mapping[str, Callable[..., Any]]
-    true_quantities: np.ndarray
-    constraints: Any
-    penalty: Any
-    robust: bool
-    cluster: Any
-    methods: tuple[str, ...]
-    z: float
-    resamples: int
-    solver: str
-    start: str
     seed: int
-    count: int
     batch_size: int | None
 
-    def prepared(self) -> "CellJob":
-        model, design = self.model, self.design
-        source = Replicates.of(
-            model, design, self.truth, self.fixed, self.seed, self.batch_size, self.generator
+    @property
+    def is_misspecified(self) -> bool:
+        return isinstance(self.generator, OtherModel)
+
+    def replicates(self) -> Replicates:
+        model, fixed = self.analysis.model, self.analysis.fixed
+        return Replicates.of(
+            model, self.design, self.values, fixed, self.seed, self.batch_size, self.generator
         )
-        check_any_sampler(source, self.truth, self.fixed)
-        conditions = Conditions.of(model, self.constraints, self.penalty)
-        problem = replace(source.problem.weighted(design.weights), conditions=conditions)
-        sandwich = Sandwich.of(model, design, problem, self.cluster) if self.robust else None
-        quantities = Quantities.of(model, problem.layout, self.derived)
-        experiment = Experiment.of(source, problem, quantities, self.truth, self.solver, sandwich, self.count)
-        return CellJob(self, experiment)
 
+    def check_sampler(self, replicates: Replicates) -> None:
+        if not isinstance(other := self.generator, OtherModel):
+            check_any_sampler(replicates, self.values, self.analysis.fixed)
+        elif not other.model.trusts_sampler and (other.model.sample or other.model.quantile):
+            own = Replicates.of(other.model, other.design, other.values, other.nothing_fixed, self.seed)
+            check_any_sampler(own, other.values, other.nothing_fixed)
 
-@dataclass(frozen=True, eq=False)
-class CellJob:
-    """A `Job` for the scheduler."""
+    def problem(self, replicates: Replicates) -> Problem:
+        analysis = self.analysis
+        conditions = Conditions.of(analysis.model, analysis.constraints, analysis.penalty)
+        return replace(replicates.problem.weighted(self.design.weights), conditions=conditions)
 
-    cell: Cell
-    experiment: Experiment
+    def experiment(self, replicates: Replicates | None = None) -> Experiment:
+        analysis, replicates = self.analysis, replicates or self.replicates()
+        model, problem, sandwich = analysis.model, self.problem(replicates), None
+        if analysis.has_sandwich:
+            sandwich = Sandwich.of(model, self.design, problem, analysis.cluster)
+        quantities = Quantities.of(model, problem.layout, analysis.derived)
+        return Experiment.of(replicates, problem, quantities, self.values, analysis.solver, sandwich)
 
-    @property
-    def step(self) -> int:
-        capacity = self.experiment.replicates.plan.capacity
-        return min(capacity, _FEW) if any(METHODS[name].refits for name in self.cell.methods) else capacity
-
-    @property
-    def recipe(self) -> Callable[[], "CellJob"]:
-        return self.cell.prepared
-
-    def __call__(self, indices: range) -> Tally:
-        cell = self.cell
-        return tally(self._fits(indices), indices, cell.true_quantities, cell.methods, cell.z)
-
-    def merge(self, earlier: Tally, later: Tally) -> Tally:
-        return earlier.merge(later)
-
-    def _fits(self, indices: range) -> Fits:
-        cell, replicates = self.cell, self.experiment.replicates
-        inference = self.experiment.fit(indices, cell.start)
-        simulator = Simulator(self.experiment, cell.truth, cell.generator, cell.start)
-
-        def data_set(row: int) -> Data:
-            return replicates.data_set(np.asarray(inference.fitter.responses)[row])
-
-        def seed(row: int) -> int:
-            return int(np.random.SeedSequence([cell.seed, indices[row]]).generate_state(1, np.uint64)[0] >> 1)
-
-        return Fits(cell.model, inference, lambda: simulator, data_set, seed, cell.resamples)
+    def simulator(self, experiment: Experiment) -> Simulator:
+        """For the methods that draw from the fitted model, whichever model drew the study's data."""
+        model, fixed = self.analysis.model, self.analysis.fixed
+        values = {name: np.where(np.isnan(held), self.values[name], held) for name, held in fixed.items()}
+        censoring = self.generator.censoring if self.is_misspecified else self.generator
+        source, _ = make_source(model, self.design.unweighted(), values, fixed, censoring)
+        replicates = replace(experiment.replicates, source=source)
+        if self.is_misspecified:
+            check_any_sampler(replicates, values, fixed)
+        return Simulator(replace(experiment, replicates=replicates), values, censoring, self.analysis.start)

@@ -1,39 +1,36 @@
 """Do the intervals cover as often as they claim?"""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from mlejax.display.progress import progress
-from mlejax.errors import ModelError, listing, whole_number
+from mlejax.errors import ModelError, whole_number
 from mlejax.inference.intervals import read_method, require_wald
-from mlejax.inference.quantities import Quantities
-from mlejax.inference.wald import critical_value
-from mlejax.likelihood.conditions import Conditions
-from mlejax.modelling.layout import Layout, Values, read_all_values, read_values
-from mlejax.modelling.model import Model, require_model
-from mlejax.replication.replicates import MOST_REPLICATES, read_designs
+from mlejax.modelling.model import Model
 from mlejax.replication.scheduler import Scheduler
-from mlejax.resampling.methods import METHODS
-from mlejax.solving.solve import choose_solver
-from mlejax.studies.cell import Cell, CellJob
-from mlejax.studies.study import CoverageStudy, Run
+from mlejax.studies.interval_job import METHODS, Comparison, IntervalJob
+from mlejax.studies.options import Options, Ready, condition_notes, read_shares
+from mlejax.studies.own_intervals import read_signature
+from mlejax.studies.rounds import Effort, run_all
+from mlejax.studies.runs import Run
+from mlejax.studies.study import CoverageStudy
+from mlejax.studies.targets import quantity_names, targets_of
 
-_STARTS = ("auto", "truth", "search")
+IntervalMethod = str | Callable[..., Any]
+
+_MOST_RESAMPLES = 10**7
 
 
 def coverage(
     model: Model,
-    truth: Mapping[str, Any],
+    truth: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     *,
     n: int | Sequence[int] | None = None,
     data: Any = None,
-    replicates: int = 10_000,
-    methods: str | Sequence[str] = ("wald",),
-    level: float = 0.95,
+    replicates: int | None = None,
+    methods: IntervalMethod | Sequence[IntervalMethod] | Mapping[str, IntervalMethod] = ("wald",),
+    level: float | Sequence[float] = 0.95,
     derived: Mapping[str, Callable[..., Any]] | None = None,
     fixed: Mapping[str, Any] | None = None,
     constraints: Callable[..., Any] | Sequence[Callable[..., Any]] | None = None,
@@ -46,131 +43,146 @@ def coverage(
     solver: str = "auto",
     seed: int | None = None,
     resamples: int = 999,
+    mcse: float | None = None,
+    keep: bool = False,
     batch_size: int | None = None,
     executor: Any = None,
     checkpoint: Any = None,
 ) -> CoverageStudy:
-    """Simulates data sets from the model, fits each, and counts the intervals that cover the truth.
+    """Simulates data sets, fits each, and counts the intervals that cover the truth.
 
     Args:
-        model: It needs a `support` or a `sample` function.
-        truth: The value of every parameter.
+        model: It needs a `support` or a `sample` function, unless another model is the generator.
+        truth: The value of every parameter, or a list of such mappings.
         n: One sample size, or several.
         data: Covariates, held the same in every replicate. Their rows set the sample size.
-        replicates: How many data sets to simulate, for each size.
-        methods: "wald", "profile" or both.
-        level: The intervals' nominal coverage.
+        replicates: How many data sets to simulate for each size and truth: 10,000 by default. With `mcse`,
+            the most.
+        methods: Those of `Fit.confint`, "sandwich", and functions `f(data, level)` that return
+            `{name: (lower, upper)}`. One, a list, or a mapping from labels to them. All see the same samples.
+        level: The intervals' nominal coverage, or several.
         derived: Functions of the parameters, by name, whose intervals are studied too.
         fixed: Parameters that each fit holds at these values. They need no entry in `truth`.
         constraints: As in `fit`, for each fit.
         penalty: Likewise. It is the same in every replicate.
         sampling_weights: As in `fit`. They are the same in every replicate, and make the errors robust.
         robust: Whether each fit's Wald intervals use the sandwich covariance.
-        cluster: As in `Fit.robust`, which it implies. The model's rows are still drawn independently.
-        generator: For a censored model, how the data are censored: `ml.censoring(at=6.0)`, say.
+        cluster: As in `Fit.robust`. It implies `robust`, unless "sandwich" is among the methods. The model's
+            rows are still drawn independently.
+        generator: What makes the data. `(model, params)` is another model, and `truth` then holds whichever
+            targets are known. A bare model reads its parameters from `truth`, and those that share a name
+            with the fitted model's are the targets. Other targets are the pseudo-true values. A censored
+            model needs a scheme such as `ml.censoring(at=6.0)`, alone or last in the tuple.
         start: "truth" starts each fit at the true values, and "search" does what `fit` does with no
             start. "auto" tries both on a few replicates, and keeps "truth" only if they agree.
         solver: As in `fit`.
         seed: With no seed one is drawn, and the study reports it.
+        resamples: How many data sets a method that simulates draws for each replicate.
+        mcse: Runs until the Monte Carlo error of every coverage is at most this.
+        keep: Whether to keep each replicate's intervals, for `results()`.
         batch_size: The most replicates that one core or device works on at once. It changes no result.
+        executor: A `concurrent.futures.Executor` or a Dask `Client` to run the batches on.
+        checkpoint: A file in which progress is saved, and from which the same call resumes.
     """
-    require_model(model)
-    z = critical_value(level)
-    if isinstance(methods, str) or not isinstance(methods, Iterable):
-        methods = [methods]
-    methods = list(dict.fromkeys(read_method(method, METHODS) for method in methods))
+    options = Options(
+        model=model,
+        truth=truth,
+        effort=Effort.of(replicates, mcse, keep),
+        n=n,
+        data=data,
+        fixed=fixed,
+        constraints=constraints,
+        penalty=penalty,
+        sampling_weights=sampling_weights,
+        robust=robust,
+        cluster=cluster,
+        generator=generator,
+        start=start,
+        solver=solver,
+        batch_size=batch_size,
+    )
+    question = CoverageQuestion.of(methods, level, derived, resamples)
+    scheduler = Scheduler.open(options.identity | question._asdict(), seed, executor, checkpoint)
+    return question.answer(options, scheduler)
+
+
+class CoverageQuestion(NamedTuple):
+    methods: dict[str, IntervalMethod]  # by label
+    levels: tuple[float, ...]
+    derived: Mapping[str, Callable[..., Any]]
+    resamples: int
+
+    @classmethod
+    def of(
+        cls, methods: Any, level: Any = 0.95, derived: Any = None, resamples: Any = 999
+    ) -> "CoverageQuestion":
+        if not isinstance(derived, Mapping | None):
+            raise ModelError(
+                'derived must map names to functions, as in {"ratio": lambda p: p["a"] / p["b"]}.'
+            )
+        return cls(
+            _read_methods(methods),
+            read_shares("level", level, 0.95),
+            derived or {},
+            whole_number("resamples", resamples, 1, _MOST_RESAMPLES),
+        )
+
+    def answer(self, options: Options, scheduler: Scheduler) -> CoverageStudy:
+        (grid, analysis), effort = options.read(self.derived), options.effort
+        built_in = [method for method in self.methods.values() if isinstance(method, str)]
+        is_robust = bool(options.robust or grid.designs[0].weights)
+        is_robust |= options.cluster is not None and "sandwich" not in built_in
+        if is_robust and any(METHODS[method].trusts_model for method in built_in):
+            require_wald(built_in)
+        names, count = quantity_names(analysis), len(grid.designs) * len(grid.cases)
+        effort.require_room(count * len(names) * len(self.methods) * len(self.levels))
+        comparison = Comparison(self.methods, self.levels, self.resamples, is_robust, effort.keep)
+        cells, targets, first = list[Ready](), list[np.ndarray](), effort.first(self.levels)
+
+        def jobs() -> Iterator[IntervalJob]:
+            for ready in options.cells(grid, analysis, scheduler, first):
+                cells.append(ready)
+                targets.append(targets_of(ready, names))
+                yield IntervalJob(ready.cell, comparison, targets[-1], ready.experiment)
+
+        totals = run_all(jobs(), count, first, effort, scheduler)
+        notes = condition_notes(grid, analysis)
+        if sandwich := cells[-1].experiment.sandwich:
+            notes.append(("" if is_robust else "For the sandwich intervals: ") + sandwich.describe())
+        return CoverageStudy(
+            seed=scheduler.seed,
+            names=tuple(names),
+            methods=tuple(self.methods),
+            _titles=tuple(METHODS[key].title if key == each else key for key, each in self.methods.items()),
+            _levels=self.levels,
+            _targets=tuple(targets),
+            _effort=effort,
+            _runs=Run.all_of(grid, cells, totals),
+            _notes=tuple(notes),
+        )
+
+
+def _read_methods(given: Any) -> dict[str, IntervalMethod]:
+    if isinstance(given, Mapping):
+        pairs = list(given.items())
+    else:
+        listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+        pairs = [(_name_of(each) if callable(each) else each, each) for each in listed]
+    methods: dict[str, IntervalMethod] = {}
+    for label, method in pairs:
+        if callable(method):
+            read_signature(str(label), method)
+        else:
+            read_method(method, METHODS)
+        if methods.setdefault(str(label), method) != method:
+            raise ValueError(
+                f"Two methods are called {label!r}. Give methods as a mapping, with a label for each."
+            )
     if not methods:
         raise ValueError('methods must name at least one interval method, such as ("wald",).')
-    if not isinstance(start, str) or start not in _STARTS:
-        raise ValueError(f"start must be one of {', '.join(map(repr, _STARTS))}, not {start!r}.")
-    count = whole_number("replicates", replicates, 1, MOST_REPLICATES)
-    batch_size = None if batch_size is None else whole_number("batch_size", batch_size, 1, MOST_REPLICATES)
-    study = [model, truth, n, data, count, methods, level, derived, fixed, constraints, penalty]
-    study += [sampling_weights, robust, cluster, generator, start, solver, resamples]
-    scheduler = Scheduler.open(study, seed, executor, checkpoint)
-
-    model, designs = read_designs(model, n, data, truth, sampling_weights, generator)
-    robust = bool(robust or cluster is not None or designs[0].weights)
-    if robust and any(METHODS[method].trusts_model for method in methods):
-        require_wald(methods)
-    held = read_values(model.params, fixed, "fixed")
-    values = read_all_values(model.params, truth, "truth", held)
-    layout = Layout.of(model.params, held)
-    if not layout.size:
-        raise ModelError("Every parameter is fixed, so there is no interval to study.")
-    derived = {} if derived is None else derived
-    _, names, true_quantities = _quantities(model, layout, values, derived)
-    conditions = Conditions.of(model, constraints, penalty)
-    solver = choose_solver(solver, layout.size)
-
-    runs = []
-    with progress("Simulating", count * len(designs)) as advance:
-        for design in designs:
-            cell = Cell(
-                model,
-                design,
-                values,
-                held,
-                generator,
-                derived,
-                true_quantities,
-                constraints,
-                penalty,
-                robust,
-                cluster,
-                tuple(methods),
-                z,
-                resamples,
-                solver,
-                start,
-                scheduler.seed,
-                count,
-                batch_size,
-            )
-            experiment = cell.prepared().experiment
-            choice, sandwich = experiment.choose_start(start, count), experiment.sandwich
-            job = CellJob(replace(cell, start=choice.start), experiment)
-            runs.append(Run(experiment.replicates, scheduler.total(job, range(count), advance), *choice))
-    return CoverageStudy(
-        tuple(names),
-        true_quantities,
-        tuple(methods),
-        float(level),
-        count,
-        scheduler.seed,
-        tuple(runs),
-        _notes(conditions, values) + ((sandwich.describe(),) if sandwich else ()),
-    )
+    return methods
 
 
-def _notes(conditions: Conditions, truth: Values) -> tuple[str, ...]:
-    margins = conditions.values(truth)[: len(conditions.is_equality)]
-    size = max(np.abs(value).max() for value in truth.values())
-    broken = conditions.named(conditions.shortfall(margins) > 1e-8 * size)
-    notes = [f"The true values break {broken}, so the fitted model is wrong."] * bool(broken)
-    if conditions.penalty:
-        notes.append("The penalty was the same in every replicate, so any measurement in it was not redrawn.")
-    return tuple(notes)
-
-
-def _quantities(
-    model: Model, layout: Layout, truth: Values, derived: Mapping[str, Callable[..., Any]]
-) -> tuple[Quantities, list[str], np.ndarray]:
-    """What is studied, with its names and true values."""
-    if not isinstance(derived, Mapping):
-        raise ModelError('derived must map names to functions, as in {"ratio": lambda p: p["a"] / p["b"]}.')
-    quantities = Quantities.of(model, layout, derived)
-    names = quantities.names([str(name) for name in derived])
-    if repeated := [name for name in set(names) if names.count(name) > 1]:
-        raise ModelError(
-            f"The derived quantity {repeated[0]!r} has the name of a parameter. Give it another."
-        )
-    values = np.asarray(_quantities_at(quantities, truth))
-    if not np.isfinite(values).all():
-        raise ModelError(
-            f"{listing(np.array(names)[~np.isfinite(values)])} is not finite at the true values."
-        )
-    return quantities, names, values
-
-
-_quantities_at = jax.jit(Quantities.at)
+def _name_of(function: Any) -> str:
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    return "own" if name == "<lambda>" else name

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from mlejax.errors import whole_number
-from mlejax.modelling.layout import read_all_values, read_values
 from mlejax.modelling.model import Model, require_model
-from mlejax.replication.replicates import MOST_REPLICATES, Replicates, read_designs, read_seed
+from mlejax.replication.replicates import MOST_REPLICATES, Replicates, read_seed
+from mlejax.studies.cases import Grid
 
 _MOST_NUMBERS = 10**9
 
 
 def simulate(
     model: Model,
-    params: Mapping[str, Any],
+    params: Mapping[str, Any] | None = None,
     *,
     n: int | None = None,
     data: Any = None,
@@ -26,15 +26,16 @@ def simulate(
     """A list of data sets, each a mapping of columns that `fit` accepts.
 
     They are the replicates that `coverage` fits when it has the same arguments and seed. A censored model
-    needs a `generator`, such as `ml.censoring(at=6.0)`.
+    needs a `generator`, such as `ml.censoring(at=6.0)`. Another model as the generator draws the response
+    in this one's place.
     """
     require_model(model)
-    model, (design, *others) = read_designs(model, n, data, params, generator=generator)
-    values = read_all_values(model.params, params, "params")
-    if others:
-        raise ValueError("simulate takes one sample size at a time.")
+    grid = Grid.of(model, params, n, data, generator, role="params")
+    if len(grid.designs) > 1 or len(grid.cases) > 1:
+        raise ValueError("simulate takes one sample size at a time, and one set of values.")
+    (design,), (case,) = grid.designs, grid.cases
     most = min(MOST_REPLICATES, _MOST_NUMBERS // (64 + (design.rows or 0)))
     count = whole_number("replicates", replicates, 1, most)
-    free = read_values(model.params, None, "fixed")
-    source = Replicates.of(model, design, values, free, read_seed(seed), generator=generator)
+    generator = grid.generator(design, case)
+    source = Replicates.of(grid.model, design, case.truth, grid.fixed, read_seed(seed), generator=generator)
     return source.data_sets(range(count))

@@ -1,191 +1,147 @@
 """The result of a coverage study."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlejax.display.report import Printable, Report, frame, percent
-from mlejax.errors import listing, whole_number
-from mlejax.replication.replicates import Replicates
-from mlejax.resampling.methods import METHODS
-from mlejax.solving.solution import Outcome, Status
-from mlejax.studies.tally import Result, Tally
-from mlejax.studies.verdict import CAUSES, Row, verdicts
+from mlejax.display.report import Report, percent
+from mlejax.errors import listing
+from mlejax.studies.results import Result
+from mlejax.studies.runs import Record, Run, Study, categories, frame_of, shares_as_text
+from mlejax.studies.verdict import Finding, Row, verdicts
 
 if TYPE_CHECKING:
     import pandas as pd
 
-
-@dataclass(frozen=True)
-class Run:
-    """The part of a study that has one sample size."""
-
-    source: Replicates
-    tally: Tally
-    start: str
-    pilot: int  # replicates on which both starts were tried
-    disagreements: int
-
-    @property
-    def n(self) -> int:
-        return self.source.size
-
-    @property
-    def statuses(self) -> Counter[Status]:
-        counts: Counter[Status] = Counter()
-        for outcome in Outcome:
-            counts[outcome.status] += int(self.tally.outcomes[outcome])
-        return counts
+_FAR = 0.2  # standard errors, which move a tail of 2.5% by over a point
+_ALARM = 4.0  # Monte Carlo errors
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CoverageStudy(Printable):
+class CoverageStudy(Study):
     """Print it for the table and the verdict in words."""
 
     names: tuple[str, ...]
-    truth: np.ndarray
-    methods: tuple[str, ...]
-    level: float
-    replicates: int
-    seed: int
-    _runs: tuple[Run, ...]
-    _notes: tuple[str, ...]
+    methods: tuple[str, ...]  # their labels
+    _titles: tuple[str, ...]
+    _levels: tuple[float, ...]
+    _targets: tuple[np.ndarray, ...]  # of each run
+    _ANSWER = "interval"
 
     @property
-    def start(self) -> str:
-        """How the fits were started: "truth", or "search" if that was needed at any size."""
-        return "search" if any(run.start == "search" for run in self._runs) else "truth"
+    def level(self) -> float | tuple[float, ...]:
+        return self._levels[0] if len(self._levels) == 1 else self._levels
+
+    @property
+    def truth(self) -> np.ndarray:
+        """What the intervals of `names` aim at, with a row for each case if there is a list of them."""
+        by_case = {run.case: targets for run, targets in zip(self._runs, self._targets, strict=True)}
+        return by_case[None] if None in by_case else np.array(list(by_case.values()))
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each size, parameter and method. `coverage + below + above + failed` is 1."""
-        return frame(dict(zip(Row._fields, zip(*self._rows(), strict=True), strict=True)))
+        """A row for each size, truth, parameter, method and level.
 
-    def statuses(self) -> "pd.DataFrame":
-        """A row for each size, and a column for each status, which counts the fits that have it."""
-        counts = {str(status): [run.statuses[status] for run in self._runs] for status in Status}
-        return frame({"n": [run.n for run in self._runs]} | counts)
+        `coverage + below + above + failed` is 1.
+        """
+        return frame_of(run.keys | row._asdict() | self._count(run) for run, _, _, row in self._rows())
 
-    def failures(self) -> "pd.DataFrame":
-        """The replicates that gave no interval, counted by cause, with the first few to pass to `data`."""
-        columns = ("n", "parameter", "method", "cause", "count", "examples")
-        found = [
-            (n, name, method, cause.name.lower(), *rest) for n, name, method, cause, *rest in self._failures()
-        ]
-        return frame({column: [failure[i] for failure in found] for i, column in enumerate(columns)})
-
-    def data(self, replicate: int, n: int | None = None) -> dict[str, np.ndarray]:
-        """One replicate's data, ready for `fit`. Give `n` if the study has several sizes."""
-        index = whole_number("replicate", replicate, 0, self.replicates - 1)
-        runs = [run for run in self._runs if n in (None, run.n)]
-        if len(runs) != 1:
-            raise ValueError(f"Give n as one of the study's sizes: {listing(run.n for run in self._runs)}.")
-        return runs[0].source.data_sets(range(index, index + 1))[0]
-
-    def _cells(self) -> Iterator[tuple[Run, int, int]]:
-        return ((run, q, m) for run in self._runs for q, m in np.ndindex(len(self.names), len(self.methods)))
-
-    def _rows(self) -> Iterator[Row]:
-        for run, q, m in self._cells():
-            tally = run.tally
-            covered, below, above, *failures = tally.results[q, m].tolist()
-            intervals, estimates = (covered + below + above) or np.nan, int(tally.estimated[q]) or np.nan
-            share = covered / self.replicates
-            yield Row(
-                n=run.n,
-                parameter=self.names[q],
-                method=self.methods[m],
-                level=self.level,
-                coverage=share,
-                mcse=(share * (1 - share) / self.replicates) ** 0.5,
-                below=below / self.replicates,
-                above=above / self.replicates,
-                failed=sum(failures) / self.replicates,
-                width=float(tally.width[q, m]) / intervals,
-                bias=float(tally.error[q]) / estimates,
-                rmse=(float(tally.squared_error[q]) / estimates) ** 0.5,
-            )
-
-    def _failures(self) -> Iterator[tuple[int, str, str, Result, int, list[int]]]:
-        for run, q, m in self._cells():
-            for cause in CAUSES:
-                if count := int(run.tally.results[q, m, cause]):
-                    examples = run.tally.examples[q, m, cause][:count].astype(int).tolist()
-                    yield run.n, self.names[q], self.methods[m], cause, count, examples
-
-    def _report(self) -> Report:
-        rows = list(self._rows())
-        truth = dict(zip(self.names, self.truth, strict=True))
-        table = [
-            [str(row.n), row.parameter, METHODS[row.method].title, f"{truth[row.parameter]:.5g}"]
-            + [f"{100 * share:.2f}" for share in (row.coverage, row.mcse, row.below, row.above, row.failed)]
-            + [f"{number:#.3g}".rstrip(".") for number in (row.width, row.bias, row.rmse)]
-            for row in rows
-        ]
-        return Report(
-            [
-                f"Coverage of {percent(self.level)} intervals in {self.replicates:,} replicate"
-                f"{'s' * (self.replicates > 1)} (seed {self.seed})"
-            ],
-            [
-                "n",
-                "parameter",
-                "method",
-                "truth",
-                "cover %",
-                "mcse",
-                "below",
-                "above",
-                "failed",
-                "width",
-                "bias",
-                "rmse",
-            ],
-            table,
-            [
-                *verdicts(rows, self.replicates),
-                *self._fit_notes(),
-                *self._failure_notes(),
-                *self._start_notes(),
-            ],
-            labels=3,
+    def targets(self) -> "pd.DataFrame":
+        """What each interval aims at. With another model as the generator, also the pseudo-true value."""
+        return frame_of(
+            run.keys
+            | {"parameter": name, "target": targets[q]}
+            | ({"pseudo_true": run.pseudo.value[q], "mcse": run.pseudo.error[q]} if run.pseudo else {})
+            for run, targets in zip(self._runs, self._targets, strict=True)
+            for q, name in enumerate(self.names)
         )
 
-    def _fit_notes(self) -> list[str]:
-        notes = [
-            f"At n = {run.n}, the fits were {listing(f'{count:,} {status}' for status, count in found)}."
-            for run in self._runs
-            if (found := (+run.statuses).most_common()) != [(Status.OK, self.replicates)]
-        ]
-        return [*notes, *self._notes]
+    def _entries(self, run: Run) -> Iterator[tuple[tuple[int, ...], Record]]:
+        is_offered = np.sum([each.tally.offered for each in self._runs], axis=(0, -1)) > 0
+        is_offered |= ~is_offered.any(axis=0)  # a function that never gave anything has failed throughout
+        for q, m, k in np.ndindex(run.tally.width.shape):
+            if is_offered[q, m]:
+                level = {"level": self._levels[k]} if len(self._levels) > 1 else {}
+                yield (q, m, k), {"parameter": self.names[q], "method": self.methods[m]} | level
 
-    def _failure_notes(self) -> list[str]:
-        groups: dict[tuple[int, Result], list[tuple[int, list[int]]]] = {}
-        for n, _, _, cause, count, examples in self._failures():
-            groups.setdefault((n, cause), []).append((count, examples))
-        notes = []
-        for (n, cause), found in groups.items():
-            count, examples = max(found)
-            amount = f"{count:,}" if min(found)[0] == count else f"up to {count:,}"
+    def _kept(self, run: Run) -> Iterator[Record]:
+        kept, results = run.tally.kept, [result.name.lower() for result in Result]
+        for (q, m, k), row in self._entries(run):
+            numbers = {name: getattr(kept, name)[:, q, m, k] for name in ("estimate", "se", "lower", "upper")}
+            yield {
+                **row,
+                "level": self._levels[k],
+                **numbers,
+                "result": categories(kept.result[:, q, m, k], results),
+            }
+
+    def _rows(self) -> Iterator[tuple[Run, str, float, Row]]:
+        """Each with its run, its method's title and its target."""
+        for run, targets in zip(self._runs, self._targets, strict=True):
+            tally, count = run.tally, run.replicates
+            for at, _ in self._entries(run):
+                (q, m, k), (covered, below, above, *failures) = at, tally.results[at].tolist()
+                intervals, estimates = (covered + below + above) or np.nan, int(tally.estimated[at]) or np.nan
+                share = covered / count
+                row = Row(
+                    parameter=self.names[q],
+                    method=self.methods[m],
+                    level=self._levels[k],
+                    coverage=share,
+                    mcse=(share * (1 - share) / count) ** 0.5,
+                    below=below / count,
+                    above=above / count,
+                    failed=sum(failures) / count,
+                    width=float(tally.width[at]) / intervals,
+                    bias=float(tally.error[at]) / estimates,
+                    rmse=(float(tally.squared_error[at]) / estimates) ** 0.5,
+                )
+                yield run, self._titles[m], targets[q], row
+
+    def _report(self) -> Report:
+        rows, has_levels = list(self._rows()), len(self._levels) > 1
+        table = [
+            [*run.cells, row.parameter, title]
+            + [percent(row.level)] * has_levels
+            + [f"{target:.5g}", *shares_as_text(row.coverage, row.mcse, row.below, row.above, row.failed)]
+            + [f"{number:#.3g}".rstrip(".") for number in (row.width, row.bias, row.rmse)]
+            for run, title, target, row in rows
+        ]
+        labels = ["n", *self._runs[0].label, "parameter", "method"] + ["level"] * has_levels
+        return Report(
+            [f"Coverage of {listing(map(percent, self._levels))} intervals in {self._extent}"],
+            [*labels, "truth", "cover %", "mcse", "below", "above", "failed", "width", "bias", "rmse"],
+            table,
+            [
+                *self._target_notes(),
+                *verdicts([Finding(run.place, title, run.replicates, row) for run, title, _, row in rows]),
+                *self._shared_notes(max(row.mcse for *_, row in rows)),
+            ],
+            labels=len(labels),
+        )
+
+    def _target_notes(self) -> list[str]:
+        notes, errors = [], []
+        for run, targets in zip(self._runs, self._targets, strict=True):
+            if run.pseudo is None:
+                continue
+            _, value, error, se = run.pseudo
+            with np.errstate(all="ignore"):
+                errors += (error / se)[(targets == value) & (se > 0)].tolist()
+                gap = np.abs(targets - value) - _ALARM * error
+                is_far = gap > np.where(se > 0, _FAR * se, 1e-6 * np.abs(targets))
+            if is_far.any():
+                far = (
+                    f"{self.names[q]} ({value[q]:.5g}, not {targets[q]:.5g})" for q in np.flatnonzero(is_far)
+                )
+                notes.append(
+                    f"At {run.place}, the fitted model aims at another value than the truth for "
+                    f"{listing(far, 12)}. More data would make such intervals cover less."
+                )
+        if errors:
             notes.append(
-                f"At n = {n}, {amount} gave no interval because {CAUSES[cause]} "
-                f"(see replicate {examples[0]})."
+                "Where no truth was given, it is the pseudo-true value, at which the fitted model is nearest "
+                f"to the generator. Those were found to within {max(*errors, 1e-6):.1g} standard errors."
             )
         return notes
-
-    def _start_notes(self) -> list[str]:
-        def note(run: Run) -> str:
-            if run.start == "truth":
-                check = f"; a search agreed on the first {run.pilot}" if run.pilot else ""
-                return f"fits started at the truth{check}."
-            reason = f"on {run.disagreements} of the first {run.pilot} a start at the truth ended elsewhere"
-            return "each fit searched for its start" + (f", because {reason}." if run.pilot else ".")
-
-        sizes: dict[str, list[int]] = {}
-        for run in self._runs:
-            sizes.setdefault(note(run), []).append(run.n)
-        if len(sizes) == 1:
-            return [next(iter(sizes)).capitalize()]
-        return [f"At n = {listing(ns)}, {text}" for text, ns in sizes.items()]

@@ -1,92 +1,123 @@
-"""Sums over replicates, which are all that a study keeps of them."""
+"""Sums over replicates, which are all that a coverage study keeps of them unless it is asked for more."""
 
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
+from mlejax.inference.intervals import Inference
 from mlejax.inference.profile_search import Ending
-from mlejax.resampling.fits import Fits
-from mlejax.resampling.methods import METHODS
 from mlejax.solving.solution import Outcome
-
-_EXAMPLES = 5
-
-
-class Result(IntEnum):
-    """What became of one interval. Those after ABOVE are the causes of having none."""
-
-    COVERED = 0
-    BELOW = 1
-    ABOVE = 2
-    BOUNDARY = 3
-    NOT_CONVERGED = 4
-    UNUSABLE_DRAW = 5
-    PROFILE_FAILED = 6
-    BETTER_MAXIMUM = 7
-    NO_STANDARD_ERROR = 8
-    SUPPORT_BOUNDARY = 9
-    NO_FINITE_MLE = 10
-    NOT_IDENTIFIED = 11
-    NON_SMOOTH = 12
+from mlejax.studies.results import Result, by_status, counted
 
 
-_BY_OUTCOME = np.array([Result.__members__.get(o.status.name, Result.NO_STANDARD_ERROR) for o in Outcome])
+class Intervals(NamedTuple):
+    """Of one method at one level, by quantity and replicate."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    causes: np.ndarray  # of those that are missing
+    estimates: np.ndarray | None  # if the method has its own
+    se: np.ndarray
+    offered: np.ndarray  # counts, by quantity, since a user's function may leave some out
+
+
+class KeptIntervals(NamedTuple):
+    """By replicate, and then as in a Tally."""
+
+    estimate: np.ndarray
+    se: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    result: np.ndarray
+    outcome: np.ndarray
 
 
 class Tally(NamedTuple):
-    results: np.ndarray  # counts, by quantity, method and Result
-    examples: np.ndarray  # the first replicates with each result, padded with inf
-    width: np.ndarray  # sums, by quantity and method
-    estimated: np.ndarray  # counts, by quantity
-    error: np.ndarray  # sums of estimate - truth, by quantity
+    """The first three axes are the quantity, the method and the level."""
+
+    results: np.ndarray  # counts, by Result
+    examples: np.ndarray  # the first replicates with each result
+    width: np.ndarray  # sums
+    estimated: np.ndarray  # counts
+    error: np.ndarray  # sums of estimate - truth
     squared_error: np.ndarray
-    outcomes: np.ndarray  # counts of the fits, by Outcome
+    offered: np.ndarray  # counts of the replicates for which the method was ready to give the quantity
+    outcomes: np.ndarray  # counts of the fits, by Outcome alone
+    kept: KeptIntervals | None
 
-    def merge(self, later: "Tally") -> "Tally":
-        examples = np.sort(np.concatenate([self.examples, later.examples], axis=-1))[..., :_EXAMPLES]
-        return Tally(*(a + b for a, b in zip(self, later, strict=True)))._replace(examples=examples)
+    @property
+    def successes(self) -> np.ndarray:
+        return self.results[..., Result.COVERED]
 
 
-def tally(fits: Fits, indices: range, truth: np.ndarray, methods: Sequence[str], z: float) -> Tally:
-    inference = fits.inference
-    counts = np.zeros((len(truth), len(methods), len(Result)), int)
-    examples, width = np.full((*counts.shape, _EXAMPLES), np.inf), np.zeros(counts.shape[:2])
-    outcome, se = inference.solution.outcome, inference.estimates.se
-    for m, method in enumerate(methods):
-        limits, endings = (part.T for part in METHODS[method].find(fits, z, np.arange(len(truth))).limits)
-        lower, upper = np.ascontiguousarray(limits)  # by quantity and replicate
+def tally(
+    inference: Inference, found: Sequence[Sequence[Intervals]], first: int, truth: np.ndarray, keep: bool
+) -> Tally:
+    """`found` is by method and level, for the replicates from `first` on."""
+    outcome, shape = inference.solution.outcome, (len(truth), len(found), len(found[0]))
+    results, sums = np.zeros((*shape, len(outcome)), np.int8), np.zeros((5, *shape))
+    kept = np.zeros((4, *results.shape)) if keep else None
+    usual = _usable_estimates(inference)
+    usual_errors, has_equalities = (
+        _errors(usual, truth),
+        inference.fitter.problem.conditions.is_equality.any(),
+    )
+    for m, k in np.ndindex(shape[1:]):
+        lower, upper, causes, estimates, se, offered = found[m][k]
+        if kept is not None:
+            kept[:, :, m, k] = usual if estimates is None else estimates, se, lower, upper
         missing = np.isnan(lower) | np.isnan(upper)
-        if inference.fitter.problem.conditions.is_equality.any():  # a point can miss by rounding alone
-            rounding = 1e-12 * np.abs(truth).max() * (lower == upper)
+        if has_equalities:  # a point can miss by rounding alone
+            rounding = 1e-12 * np.abs(truth).max(where=np.isfinite(truth), initial=0) * (lower == upper)
             lower, upper = lower - rounding, upper + rounding
-        width[:, m] = np.subtract(upper, lower, out=np.zeros_like(upper), where=~missing).sum(axis=1)
-        counts[:, m, Result.BELOW] = np.count_nonzero(~missing & (upper < truth[:, None]), axis=1)
-        counts[:, m, Result.ABOVE] = np.count_nonzero(~missing & (lower > truth[:, None]), axis=1)
-        for q, failed in enumerate(map(np.flatnonzero, missing)):
-            causes = _causes(method, outcome[failed], endings[:, q, failed], np.isnan(se[failed, q]))
-            for cause in np.unique(causes):
-                found = indices.start + failed[causes == cause]
-                counts[q, m, cause], examples[q, m, cause, : len(found)] = len(found), found[:_EXAMPLES]
-    counts[..., Result.COVERED] = len(indices) - counts.sum(axis=-1)
+        misses = (upper < truth[:, None]).view(np.int8) + 2 * (lower > truth[:, None]).view(np.int8)
+        results[:, m, k] = np.where(missing, causes, misses)
+        width = np.subtract(upper, lower, out=np.zeros_like(upper), where=~missing & (lower != upper))
+        errors = usual_errors if estimates is None else _errors(estimates, truth)
+        sums[:, :, m, k] = width.sum(axis=1), *errors, offered
+    rows = (
+        None if kept is None else KeptIntervals(*(np.moveaxis(x, -1, 0) for x in (*kept, results, outcome)))
+    )
+    (counts, examples), outcomes = counted(results, first), np.bincount(outcome, minlength=len(Outcome))
+    width, estimated, error, squared_error, offered = sums
+    return Tally(counts, examples, width, estimated, error, squared_error, offered, outcomes, rows)
 
-    estimates = np.ascontiguousarray(inference.estimates.value.T)
-    is_arbitrary = (outcome == Outcome.RIDGE) | (outcome == Outcome.RUNAWAY)
-    has_estimate = inference.solution.is_summit & np.isfinite(estimates) & ~(is_arbitrary & np.isnan(se.T))
+
+def causes_of(
+    method: str, outcome: np.ndarray, endings: np.ndarray, has_no_error: np.ndarray, is_misspecified: bool
+) -> np.ndarray:
+    """Why these replicates have no interval, from the endings of their two limits."""
+    causes, is_summit = (
+        by_status(outcome, Result.NO_STANDARD_ERROR, is_misspecified),
+        outcome <= Outcome.RIDGE,
+    )
+    if method in ("wald", "sandwich"):
+        return causes
+    is_inapplicable = (endings == Ending.INAPPLICABLE).any(axis=-1)
+    is_barred = is_inapplicable | ((method == "profile") & (outcome == Outcome.WALL) & has_no_error)
+    cases = {
+        Result.BETTER_MAXIMUM: (endings == Ending.BETTER_MAXIMUM).any(axis=-1),
+        Result.INAPPLICABLE: is_inapplicable & (outcome <= Outcome.BOUNDARY),
+        Result.PROFILE_FAILED if method == "profile" else Result.NO_LIMIT: is_summit & ~is_barred,
+    }
+    return np.select(list(cases.values()), list(map(int, cases)), causes)
+
+
+def _usable_estimates(inference: Inference) -> np.ndarray:
+    """By quantity and replicate. NaN where the fit has none, or one that is arbitrary."""
+    outcome, (value, se, _) = inference.solution.outcome, inference.estimates
+    estimates = np.ascontiguousarray(value.T)
+    if (outcome <= Outcome.WALL).all():
+        return estimates
+    is_arbitrary = ((outcome == Outcome.RIDGE) | (outcome == Outcome.RUNAWAY)) & np.isnan(se.T)
+    return np.where(
+        inference.solution.is_summit & ~(is_arbitrary & np.isfinite(estimates)), estimates, np.nan
+    )
+
+
+def _errors(estimates: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    has_estimate = np.isfinite(estimates)
     with np.errstate(over="ignore", invalid="ignore"):
         error = np.where(has_estimate, estimates - truth[:, None], 0.0)
-        sums = has_estimate.sum(axis=1), error.sum(axis=1), (error**2).sum(axis=1)
-    return Tally(counts, examples, width, *sums, np.bincount(outcome, minlength=len(Outcome)))
-
-
-def _causes(method: str, outcome: np.ndarray, endings: np.ndarray, has_no_error: np.ndarray) -> np.ndarray:
-    """Why these replicates have no interval."""
-    cases = {
-        Result.UNUSABLE_DRAW: outcome == Outcome.BAD_START,
-        Result.BETTER_MAXIMUM: (endings == Ending.BETTER_MAXIMUM).any(axis=0),
-        Result.PROFILE_FAILED: (method == "profile")
-        & (outcome <= Outcome.RIDGE)
-        & ~((outcome == Outcome.WALL) & has_no_error),
-    }
-    return np.select(list(cases.values()), list(map(int, cases)), _BY_OUTCOME[outcome])
+        return has_estimate.sum(axis=1), error.sum(axis=1), (error**2).sum(axis=1)
