@@ -36,6 +36,8 @@ from mlejax.resampling.experiment import Experiment
 from mlejax.solving.solution import Outcome, Solution, select
 from mlejax.solving.spectra import root_diagonal, times
 
+_NODES = (96, 1024)  # the second is for counts that take many values
+
 
 class Statistics(NamedTuple):
     statistic: np.ndarray
@@ -96,7 +98,7 @@ class BatchTrial:
             return True
         is_curved = bool(conditions.constraints) and len(posed.geometry.edges) > 0 and posed.df > 1
         is_awkward = conditions.penalty or is_curved or posed.around.is_collinear(posed.null.point.free)
-        return not is_awkward and self._has_expected is not None
+        return not is_awkward and self._nodes is not None
 
     @property
     def _problem(self) -> Problem:
@@ -171,10 +173,11 @@ class BatchTrial:
         def is_usable(matrix: np.ndarray) -> np.ndarray:
             return is_positive_definite(moves.mT @ matrix @ moves)[:, None, None]
 
-        if self._has_expected:
-            matrix = expected_informations(posed.fit.model, self._problem, posed.fit._data.rows or 1, points)
+        if self._nodes:
+            matrix = self._expected(points, self._nodes)
             return np.where(is_usable(matrix), matrix, np.nan)
-        is_plain = len(posed.around.counts) > points.shape[1] and not posed.fit.model.parts
+        counts = posed.around.counts
+        is_plain = len(counts) > points.shape[1] and not (posed.fit.model.parts and (counts != 1).any())
         outer = slopes.outer * (1 if is_plain else np.nan)
         if "observed" not in posed.trial("score").kinds_of_information:
             return outer
@@ -187,21 +190,23 @@ class BatchTrial:
         return self.exemplar.around.problem.into_basis(out).T
 
     @cached_property
-    def _has_expected(self) -> bool | None:
-        """Whether the full test has an expected information. None if only by simulating it."""
-        fit, around = self.exemplar.fit, self.exemplar.around
+    def _nodes(self) -> int | None:
+        """How many give the expected information: 0 if the full test has none, and None if no number does."""
+        fit, around, free = self.exemplar.fit, self.exemplar.around, self.exemplar.null.point.free
         if fit._inference.sandwich:
-            return False
-        params = fit._problem.layout.with_scalars(
-            fit._fixed, around.scalars(self.exemplar.null.point.free)[0]
-        )
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", FitWarning)
-            try:
+            return 0
+        params = fit._problem.layout.with_scalars(fit._fixed, around.scalars(free)[0])
+        try:
+            with warnings.catch_warnings(action="ignore", category=FitWarning):
                 information("expected", fit.model, fit._data, fit._problem, params)
-            except (ModelError, DataError):
-                return False
-        return None if any("Monte Carlo" in str(each.message) for each in caught) else True
+        except (ModelError, DataError):
+            return 0
+        point = np.linalg.solve(self._rebasing, free)[None]
+        return next((count for count in _NODES if np.isfinite(self._expected(point, count)).all()), None)
+
+    def _expected(self, points: np.ndarray, nodes: int) -> np.ndarray:
+        fit = self.exemplar.fit
+        return expected_informations(fit.model, self._problem, fit._data.rows or 1, points, nodes)
 
 
 def _positions(smaller: Problem, larger: Problem) -> np.ndarray:

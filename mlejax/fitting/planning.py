@@ -194,16 +194,18 @@ class PowerQuestion(NamedTuple):
         return PowerJob(ready.cell, testing, batch)
 
 
-def _holds(hypothesis: Hypothesis, ready: Ready) -> bool:
-    """Whether it is true of the values that the estimates aim at."""
+def _holds(hypothesis: Hypothesis, ready: Ready) -> bool | None:
+    """Whether it is true of the values that the estimates aim at, if there are such."""
     if ready.pseudo is None:
         value = np.concatenate(hypothesis.layout.scalars(ready.cell.values))
         doubt = 1e-12 * np.abs(value)
+    elif np.isnan(ready.pseudo.value).any():
+        return None
     else:
         _, value, error, se = ready.pseudo
         doubt = _ALARM * error + 1e-3 * np.nan_to_num(se)
     if not hypothesis.functions:  # an infinite value has no margin
-        value = np.where(value == hypothesis.values, 0.0, value - hypothesis.values)
-        return bool((np.abs(value) <= doubt)[hypothesis.is_given].all())
+        is_met = np.isclose(value, hypothesis.values, rtol=0, atol=doubt)
+        return bool(is_met[hypothesis.is_given].all())
     margins, jacobian = hypothesis.margins(value)
     return bool((np.abs(margins) <= np.abs(jacobian) @ doubt).all())

@@ -1,6 +1,7 @@
 """What a score test needs at the null fit, for a batch of data sets, in free coordinates."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from mlejax.replication.fitter import Fitter
 from mlejax.simulation.nodes import Nodes
 from mlejax.tracing.program import Array
 
-_NODES = 96
+_MOST_LAYINGS = 64
 _EXACT = 1e-8  # of a row's mass
 _NUMBERS_IN_A_BLOCK = 2**15
 
@@ -54,26 +55,26 @@ def _slopes(
     return Slopes(scalars, jacobian, score, outer, -jacobian.T @ hessian @ jacobian)
 
 
-def expected_informations(model: Model, problem: Problem, rows: int, points: np.ndarray) -> np.ndarray:
-    """At each point, by quadrature over independent rows. NaN where that cannot be made exact.
+def expected_informations(
+    model: Model, problem: Problem, rows: int, points: np.ndarray, count: int
+) -> np.ndarray:
+    """At each point, by quadrature over independent rows with `count` nodes. NaN where that is not exact.
 
     Nodes that are laid at one point serve those near it. They are laid again at the first that is left.
     """
     size = points.shape[1]
     matrices, left = np.full((len(points), size, size), np.nan), np.arange(len(points))
-    lanes = 1 << max(_NUMBERS_IN_A_BLOCK // (_NODES * rows), 1).bit_length() - 1
-    while len(left):
-        try:
-            nodes = Nodes.of(
-                model, problem, rows, jax.device_get(_params(problem, points[left[0]])), _NODES, ""
-            )
-        except (ModelError, DataError):
-            left = left[1:]
-            continue
-        found, is_exact = over_items(_expected, (), Plan(lanes, 64), (problem, nodes), points[left])
-        if not is_exact.any():
+    plan = Plan(lanes=1 << (max(_NUMBERS_IN_A_BLOCK // (count * rows), 1).bit_length() - 1), blocks=64)
+    for _ in range(_MOST_LAYINGS):
+        if not len(left):
             break
-        matrices[left[is_exact]] = found[is_exact]
+        is_exact = np.zeros(len(left), bool)
+        with suppress(ModelError, DataError):
+            nodes = Nodes.of(
+                model, problem, rows, jax.device_get(_params(problem, points[left[0]])), count, ""
+            )
+            found, is_exact = over_items(_expected, (), plan, (problem, nodes), points[left])
+            matrices[left[is_exact]] = found[is_exact]
         left = left[1:][~is_exact[1:]]
     return matrices
 

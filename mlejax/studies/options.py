@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields, replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,7 +123,7 @@ class Options:
 def read_shares(name: str, given: Any, example: float) -> tuple[float, ...]:
     """One probability, or several."""
     shares = list(given) if isinstance(given, list | tuple) or np.ndim(given) == 1 else [given]
-    is_valid = all(isinstance(share, float | np.floating) and 0 < share < 1 for share in shares)
+    is_valid = all(isinstance(share, Real) and 0 < float(share) < 1 for share in shares)
     if not (shares and is_valid and len(set(shares)) == len(shares)):
         raise ValueError(
             f"{name} must be a probability between 0 and 1, such as {example}, or a list of different "

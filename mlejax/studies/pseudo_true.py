@@ -38,6 +38,7 @@ _SCOUTS, _MOST_SCOUTS = 16, 2**14  # single data sets, whose fits are tried as s
 _STREAM = 2**63 - 1  # the pools are the same for every seed, so the targets are too
 _ONE_AT_A_TIME = Plan(lanes=1, blocks=1)
 _AT_AN_END = 0.25  # of the pools; half of them end there if the pseudo-true value only just does
+_ROUGHEST = 0.1  # standard errors
 
 _params = jax.jit(Problem.params)
 
@@ -68,24 +69,29 @@ def pseudo_truth(cell: Cell, replicates: Replicates, scheduler: Scheduler) -> Ps
     count = max(_FEWEST_POOLS, min(_WANTED_DATA_SETS // job.size, _MOST_ROWS // rows))
     pools = scheduler.total(replace(job, start=start), range(count), lambda _: None)
     pools = select(pools, pools.outcome != Outcome.BAD_START)
+    is_inside = np.isin(pools.outcome, [Outcome.INTERIOR, Outcome.KINK])
+    is_found = is_inside | np.isin(pools.outcome, [Outcome.BOUNDARY, Outcome.RUNAWAY])
+    centre = error = se = np.full(len(job.quantities.bounds), np.nan)
+    near = regular
+    if is_found.sum() >= max(_FEWEST_POOLS / 2, 0.9 * len(is_found)):
+        found = _summary(select(pools, is_found), job.quantities.bounds)
+        # Pools that disagree show an expectation that is infinite, as a normal's is for Cauchy data.
+        roughest, own = max(_ROUGHEST, 3 / np.sqrt(count * job.size)), slice(len(job.problem.layout.names))
+        if not (found[1] > roughest * found[2])[own].any():
+            centre, error, se = found
+            near = pools.free[is_inside].mean(axis=0) if is_inside.mean() > 1 - _AT_AN_END else regular
+    return PseudoTruth(jax.device_get(_params(job.problem, near)), centre, error, se)
 
-    is_found = np.isin(pools.outcome, [Outcome.INTERIOR, Outcome.BOUNDARY, Outcome.KINK, Outcome.RUNAWAY])
-    if len(is_found) < _FEWEST_POOLS // 2 or is_found.mean() < 0.9:
-        unknown = np.full(len(job.quantities.bounds), np.nan)
-        return PseudoTruth(jax.device_get(_params(job.problem, regular)), unknown, unknown, unknown)
-    free, value, se, outcome = select(pools, is_found)
-    is_finite = np.isfinite(value)
-    with np.errstate(all="ignore"):
-        centre = np.where(is_finite, value, 0).sum(axis=0) / is_finite.sum(axis=0)
-        error = (
-            np.std(value, axis=0, ddof=1, where=is_finite | (is_finite.sum(axis=0) < 2)) / len(value) ** 0.5
-        )
-    for end in job.quantities.bounds.T:
-        is_there = (value == end).mean(axis=0) >= _AT_AN_END
+
+def _summary(pools: Pools, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each quantity's value, the error of that, and its standard error in one data set."""
+    value, se = np.ma.masked_invalid(pools.value), np.ma.masked_invalid(pools.se)
+    centre = value.mean(axis=0).filled(np.nan)
+    error = (value.std(axis=0, ddof=1) / np.sqrt(len(value))).filled(np.nan)
+    for end in bounds.T:
+        is_there = (pools.value == end).mean(axis=0) >= _AT_AN_END
         centre, error = np.where(is_there, end, centre), np.where(is_there, 0.0, error)
-    is_inside = np.isin(outcome, [Outcome.INTERIOR, Outcome.KINK])
-    near = free[is_inside].mean(axis=0) if is_inside.mean() > 1 - _AT_AN_END else regular
-    return PseudoTruth(jax.device_get(_params(job.problem, near)), centre, error, np.fmin.reduce(se))
+    return centre, error, np.ma.median(se, axis=0).filled(np.nan)
 
 
 @dataclass(frozen=True, eq=False)

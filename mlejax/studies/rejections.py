@@ -11,7 +11,7 @@ from mlejax.errors import listing
 from mlejax.solving.solution import Outcome
 from mlejax.studies.results import Result, counted
 from mlejax.studies.runs import Record, Run, Study, categories, frame_of, shares_as_text
-from mlejax.studies.verdict import FALSE_ALARMS, SLIGHT, is_surprising
+from mlejax.studies.verdict import FALSE_ALARMS, SLIGHT, caution, is_surprising
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,7 @@ def count_rejections(
 class PowerRow(NamedTuple):
     method: str
     alpha: float
-    is_null: bool  # the hypothesis is true, so that the power is the test's size
+    is_null: bool | None  # the hypothesis is true, so that the power is the test's size; None if unknown
     power: float
     mcse: float
     failed: float
@@ -73,7 +73,7 @@ class PowerStudy(Study):
     methods: tuple[str, ...]
     _titles: tuple[str, ...]
     _alphas: tuple[float, ...]
-    _is_null: tuple[bool, ...]  # for each run
+    _is_null: tuple[bool | None, ...]  # for each run
     _ANSWER = "p-value"
 
     def to_frame(self) -> "pd.DataFrame":
@@ -108,7 +108,7 @@ class PowerStudy(Study):
                 *run.cells,
                 title,
                 percent(row.alpha),
-                "true" if row.is_null else "false",
+                {True: "true", False: "false", None: "unknown"}[row.is_null],
                 *shares_as_text(row.power, row.mcse, row.failed),
             ]
             for run, title, row in rows
@@ -131,16 +131,19 @@ def _verdicts(rows: Sequence[tuple[Run, str, PowerRow]]) -> list[str]:
             "A test that rejects too often has more power for that. To see its size, add a true hypothesis."
         ]
     faults: dict[tuple[str, str], list[str]] = {}
+    threshold = FALSE_ALARMS / (2 * len(sizes))
     for run, title, row in sizes:
-        count, threshold = run.replicates, FALSE_ALARMS / (2 * len(sizes))
-        is_off = is_surprising(count * row.power, count, row.alpha, threshold)
-        if is_off and abs(row.power - row.alpha) > SLIGHT * row.alpha:
+        is_off = is_surprising(run.replicates * row.power, run.replicates, row.alpha, threshold)
+        if (is_off and abs(row.power - row.alpha) > SLIGHT * row.alpha) or row.failed == 1:
             detail = f"{title} ({100 * row.power:.3g}%, not {percent(row.alpha)})"
             faults.setdefault((run.place, "often" if row.power > row.alpha else "rarely"), []).append(detail)
     notes = [
         f"At {place}, the true hypothesis is rejected too {how} by {listing(tests, 12)}."
         for (place, how), tests in faults.items()
     ]
-    subject = "The other sizes are" if notes else "All the sizes are"
-    is_any_right = sum(map(len, faults.values())) < len(sizes)
-    return notes + [f"{subject} within Monte Carlo error, or a tenth, of alpha."] * is_any_right
+    if sum(map(len, faults.values())) < len(sizes):
+        alpha, count = max(row.alpha for *_, row in sizes), min(run.replicates for run, *_ in sizes)
+        subject = "The other sizes are" if notes else "All the sizes are"
+        unseen = caution("an excess", alpha, count, threshold)
+        notes.append(f"{subject} within Monte Carlo error, or a tenth, of alpha.{unseen}")
+    return notes

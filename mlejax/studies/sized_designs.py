@@ -49,9 +49,10 @@ def smallest_size(
         measure, title = "power", f"against {study.hypothesis} at alpha = {percent(study._alphas[0])}"
     else:
         measure, title = "coverage", f"by {percent(study._levels[0])} {study._titles[0]} intervals"
+    cautions = study._target_notes() if isinstance(study, CoverageStudy) else []
     attempts = tuple(search.tried[size] for size in sorted(search.tried))
     n = None if units is None else search.tried[units].n
-    return SampleSize(n, goal, scheduler.seed, measure, title, attempts, search.is_jagged)
+    return SampleSize(n, goal, scheduler.seed, measure, title, attempts, has_counts, tuple(cautions))
 
 
 def _resizing(options: Options, derived: Mapping[str, Any]) -> tuple[int, Callable[[int], Options]]:

@@ -20,7 +20,15 @@ if TYPE_CHECKING:
 _CLEAR = 2.0  # Monte Carlo errors
 _FINE = 1.02  # the ratio of sizes that is not worth telling apart
 _LONGEST_STRIDE, _MOST_SIZES = 4.0, 24
-_CHECKS = (1.0, 1.05, 1.12, 1.25, 1.5)  # multiples of the answer; each is at least a unit beyond the last
+_CHECKS = (
+    1.0,
+    1.0,
+    1.0,
+    1.05,
+    1.12,
+    1.25,
+    1.5,
+)  # multiples of the answer; each is at least a unit beyond the last
 
 
 class Attempt(NamedTuple):
@@ -89,7 +97,7 @@ class SizeSearch:
         size = answer
         for ratio in ratios:
             size = max(size + 1, round(ratio * answer))
-            near = 0.02 * size if self.is_jagged else size - 1.1 * answer
+            near = 0.2 * (ratio - 1) * answer if self.is_jagged else size - 1.1 * answer
             is_seen = any(abs(size - other) <= near for other in self.tried if other > answer)
             if size <= self.most and not is_seen:
                 return size
@@ -113,6 +121,7 @@ class SampleSize(Printable):
     _title: str
     _attempts: tuple[Attempt, ...]  # in order of size
     _is_jagged: bool
+    _cautions: tuple[str, ...]
 
     @property
     def bounds(self) -> tuple[int | None, int | None]:
@@ -150,7 +159,7 @@ class SampleSize(Printable):
                 "reached",
             ],
             table,
-            self._notes(),
+            [*self._notes(), *self._cautions],
             labels=2,
         )
 

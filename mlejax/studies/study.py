@@ -77,7 +77,7 @@ class CoverageStudy(Study):
             }
 
     def _rows(self) -> Iterator[tuple[Run, str, float, Row]]:
-        """Each with its run, its method's title and its target."""
+        """Each with its run, its method's title and its target as it is printed."""
         for run, targets in zip(self._runs, self._targets, strict=True):
             tally, count = run.tally, run.replicates
             for at, _ in self._entries(run):
@@ -97,7 +97,8 @@ class CoverageStudy(Study):
                     bias=float(tally.error[at]) / estimates,
                     rmse=(float(tally.squared_error[at]) / estimates) ** 0.5,
                 )
-                yield run, self._titles[m], targets[q], row
+                is_noise = run.pseudo and abs(targets[q]) < _ALARM * run.pseudo.error[q]
+                yield run, self._titles[m], 0.0 if is_noise else targets[q], row
 
     def _report(self) -> Report:
         rows, has_levels = list(self._rows()), len(self._levels) > 1

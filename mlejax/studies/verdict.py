@@ -70,11 +70,15 @@ def verdicts(findings: Sequence[Finding]) -> list[str]:
     if sum(map(len, faults.values())) < len(findings):
         level, count = min(levels), min(finding.replicates for finding in findings)
         subject = "The other intervals are" if notes else "All the intervals are"
-        margin, unseen = SLIGHT * (1 - level), -ndtri(threshold) * (level * (1 - level) / count) ** 0.5
-        caution = f" With this many replicates, a shortfall of {100 * unseen:.1f} points could pass for that."
-        nearness = f"{100 * margin:.2g} points, of {percent(level)}"
+        nearness = f"{100 * SLIGHT * (1 - level):.2g} points, of {percent(level)}"
         nearness = nearness if len(levels) == 1 else "a tenth of their miss rate, of their level"
-        notes.append(
-            f"{subject} within Monte Carlo error, or {nearness}." + caution * bool(unseen > 2 * margin)
-        )
+        unseen = caution("a shortfall", 1 - level, count, threshold)
+        notes.append(f"{subject} within Monte Carlo error, or {nearness}.{unseen}")
     return notes
+
+
+def caution(fault: str, rate: float, replicates: int, threshold: float) -> str:
+    """A sentence, if a fault that matters could go unseen in a rate of misses."""
+    unseen = -ndtri(threshold) * (rate * (1 - rate) / replicates) ** 0.5
+    sentence = f" With this many replicates, {fault} of {100 * unseen:.1f} points could pass for that."
+    return sentence * bool(unseen > 2 * SLIGHT * rate)
