@@ -102,8 +102,11 @@ def test_a_replicates_p_value_is_that_of_a_single_fit(case):
 
 @pytest.mark.thorough
 def test_a_hypothesis_with_no_theory_is_refused():
+    model = ml.Model(
+        lambda x, t: jnp.where(x <= t, -jnp.log(t), -jnp.inf), {"t": ml.positive()}, support=ml.positive()
+    )
     with pytest.raises(ml.ModelError, match="The support depends on"):
-        ml.power(F.uniform, {"lower": 0, "upper": 1}, {"upper": 1}, n=10, fixed={"lower": 0})
+        ml.power(model, {"t": 1}, {"t": 1}, n=10)
 
 
 @pytest.mark.thorough
