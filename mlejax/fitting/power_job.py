@@ -151,14 +151,11 @@ def _usable(experiment: Experiment, indices: range) -> Iterator[tuple[int, np.nd
 
 
 def _fit(cell: Cell, experiment: Experiment, response: np.ndarray) -> Fit:
-    """What `ml.fit` makes of a replicate."""
-    analysis = cell.analysis
-    data, fixed = (
-        experiment.replicates.data_set(response),
-        named_values(analysis.model.params, analysis.fixed),
-    )
-    request = Request(
-        analysis.model, data, None, fixed, analysis.constraints, analysis.penalty, analysis.solver
-    )
-    fit = fit_request(request)
+    """What `ml.fit` makes of a replicate. A mixture starts at the truth, to take its labels."""
+    analysis, data = cell.analysis, experiment.replicates.data_set(response)
+    model, fixed = analysis.model, analysis.fixed
+    estimated = {name: np.where(np.isnan(held), cell.values[name], np.nan) for name, held in fixed.items()}
+    start = named_values(model.params, estimated) if model.mixings else None
+    settings = (named_values(model.params, fixed), analysis.constraints, analysis.penalty, analysis.solver)
+    fit = fit_request(Request(model, data, start, *settings))
     return replace(fit, _inference=replace(fit._inference, sandwich=experiment.sandwich))
