@@ -1,5 +1,6 @@
 """Simulating from a fit: its design and settings, as a study takes them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -14,11 +15,12 @@ from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.likelihood import evaluate
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data
-from mlejax.modelling.layout import named_values
+from mlejax.modelling.layout import Values, named_values
 from mlejax.modelling.weights import one_row_each, origins
 from mlejax.replication.replicates import Replicates, read_designs, read_seed
 from mlejax.resampling.experiment import Experiment
 from mlejax.resampling.fits import Fits, Simulator
+from mlejax.simulation.schemes import CensoringScheme
 from mlejax.solving.solution import Status
 from mlejax.studies.goodness import GoodnessOfFit, goodness_of_fit
 from mlejax.studies.sampler_check import check_any_sampler
@@ -53,10 +55,12 @@ def with_design(fit: "Fit", options: dict[str, Any]) -> dict[str, Any]:
         if SAMPLING_WEIGHTS in fit._data.weights and "sampling_weights" not in options:
             raise ModelError("This fit has sampling weights. Give another design its own, or None.")
         return options
+    return {"data": _resizable(_design(fit)) if "n" in options else _design(fit)} | options
+
+
+def _design(fit: "Fit") -> Data:
     design = one_row_each(fit._data).without(fit.model.outcomes)
-    return {
-        "data": _resizable(design) if "n" in options else replace(design, rows=design.rows or 1)
-    } | options
+    return replace(design, rows=design.rows or 1)
 
 
 def study_options(fit: "Fit", options: dict[str, Any]) -> dict[str, Any]:
@@ -87,7 +91,8 @@ def test_goodness(fit: "Fit", replicates: int, seed: int | None, generator: Any)
         )
     data = one_row_each(fit._data)
     trace_ranges(fit.model, data.unweighted(), "Goodness of fit")  # which refuses what has no tails
-    experiment = _experiment(fit, fit._plain, read_seed(seed), count, generator)
+    _require_estimates(fit)
+    experiment = _experiment(fit, fit._plain, fit._param_arrays, read_seed(seed), generator)
     estimate = fit._problem.out_of_basis(fit._inference.solution.free)[0]
     notes = ["This tests the model itself, which the robust errors do not assume."] * bool(sandwich)
     return goodness_of_fit(experiment, data, estimate, count, notes)
@@ -106,19 +111,26 @@ def as_fits(
 
     @cache
     def simulator() -> Simulator:
-        experiment = _experiment(fit, inference, drawn, count or _MOST_REPLICATES, generator)
-        return Simulator(experiment, fit._param_arrays, generator, "auto")
+        require_same_model(fit)
+        # An estimate that is infinite has a finite point on its way, where its fit paused.
+        has_run_away = fit.status == Status.NO_FINITE_MLE
+        params = fits.values(inference.solution.free[0]) if has_run_away else fit._param_arrays
+        return Simulator(_experiment(fit, inference, params, drawn, generator), params, generator, "auto")
 
-    return Fits(fit.model, inference, simulator, lambda _: fit._data, lambda _: drawn, count)
+    fits = Fits(fit.model, inference, simulator, lambda _: fit._data, lambda _: drawn, count)
+    return fits
 
 
-def _experiment(fit: "Fit", inference: Inference, seed: int, count: int, generator: Any) -> Experiment:
-    params = fit._param_arrays
-    model, (design,) = read_designs(fit.model, None, with_design(fit, {})["data"], params)
+def _experiment(fit: "Fit", inference: Inference, params: Values, seed: int, generator: Any) -> Experiment:
+    if not isinstance(generator, CensoringScheme | Mapping | None):
+        raise ModelError(
+            "Here the fit itself draws the data, so generator can only say how they are censored."
+        )
+    model, (design,) = read_designs(fit.model, None, _design(fit), params)
     source = Replicates.of(model, design, params, fit._fixed, seed, generator=generator)
     check_any_sampler(source, params, fit._fixed)
     problem = replace(source.problem.weighted(design.weights), conditions=fit._problem.conditions)
-    return Experiment.of(source, problem, inference.quantities, params, inference.fitter.solver, None, count)
+    return Experiment.of(source, problem, inference.quantities, params, inference.fitter.solver, None)
 
 
 def quantile_residuals(fit: "Fit", seed: int | None) -> np.ndarray:

@@ -243,6 +243,9 @@ class Fit(Printable):
         survival: Any = None,
         level: float = 0.95,
         method: str = "wald",
+        replicates: int | None = None,
+        seed: int | None = None,
+        generator: Any = None,
     ) -> Prediction:
         """The response's mean in each row of `data`, or of the fit's own data, with intervals.
 
@@ -252,7 +255,8 @@ class Fit(Printable):
             quantile: Predicts the quantile at this probability instead, or at each of several.
             survival: Predicts the chance of a response above this value instead, or above each of several.
             level: The intervals' coverage.
-            method: "wald", on a scale that keeps the limits possible, or the slower "profile".
+            method: "wald", on a scale that keeps the limits possible, or any other of `confint`'s.
+            replicates: As in `confint`, like `seed` and `generator`.
         """
         require_same_model(self)
         if data is not None and parameter is None:
@@ -260,9 +264,8 @@ class Fit(Printable):
         options = {"parameter": parameter, "quantile": quantile, "survival": survival}
         asked = {option: value for option, value in options.items() if value is not None}
         question = Question.of(self.model, self._data if data is None else data, asked, self._param_arrays)
-        return question.answer(
-            self._inference, partial(as_fits, self), self._others, level, method, self.messages
-        )
+        fits_of = partial(as_fits, self, replicates=replicates, seed=seed, generator=generator)
+        return question.answer(self._inference, fits_of, self._others, level, method, self.messages)
 
     def test(self, hypothesis: Any, method: str | None = None) -> HypothesisTest:
         """Tests values by name, a function of equalities, or coefficients or a formula's term against 0.

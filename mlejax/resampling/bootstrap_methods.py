@@ -74,7 +74,7 @@ def origin(draws: Draws) -> str:
 
 
 def _method(title: str, kind: str, method: str) -> Method:
-    return Method(title, partial(_find, kind, method), trusts_model=kind == "parametric", refits=True)
+    return Method(title, partial(_find, kind, method), trusts_model=kind == "parametric", at_once=8)
 
 
 METHODS = {

@@ -1,5 +1,6 @@
 """What an interval method is given, and what it gives back."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -84,4 +85,4 @@ class Method(NamedTuple):
     find: Callable[[Fits, float, np.ndarray], Found]  # from the fits, z and the quantities' positions
     trusts_model: bool = True  # so that a robust fit refuses it
     follows_profile: bool = False
-    refits: bool = False  # many data sets for each fit, so that a study takes few at a time
+    at_once: float = math.inf  # the most replicates that a study takes at a time, if each takes long

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from mlejax.inference.intervals import METHODS as LARGE_SAMPLE_METHODS
-from mlejax.resampling import bootstrap_methods, firth_methods
+from mlejax.resampling import bootstrap_methods, firth_methods, sandwich_method
 from mlejax.resampling.calibration import calibrated
 from mlejax.resampling.fits import Fits, Found, Method
 from mlejax.resampling.rstar import rstar
@@ -20,8 +20,9 @@ METHODS = {
     "profile": Method(
         LARGE_SAMPLE_METHODS["profile"], partial(_large_sample, "profile"), follows_profile=True
     ),
-    "rstar": Method("r*", rstar, follows_profile=True),
-    "calibrated": Method("calibrated", calibrated, follows_profile=True, refits=True),
+    "rstar": Method("r*", rstar, follows_profile=True, at_once=512),
+    "calibrated": Method("calibrated", calibrated, follows_profile=True, at_once=8),
+    **sandwich_method.METHODS,
     **bootstrap_methods.METHODS,
     **firth_methods.METHODS,
 }
