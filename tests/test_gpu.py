@@ -41,3 +41,17 @@ def test_a_study_equals_the_cpus(name):
     options = {"replicates": 3000, "methods": ("wald", "profile"), "seed": 1, **design}
     on_gpu, on_cpu = on_both(lambda: ml.coverage(model, truth, **options).to_frame())
     pd.testing.assert_frame_equal(on_gpu, on_cpu, rtol=1e-7)
+
+
+def test_a_study_of_the_small_sample_methods_equals_the_cpus():
+    options = {"n": 12, "replicates": 500, "methods": ("rstar", "firth"), "seed": 1, "start": "truth"}
+    truth = {"shape": 2, "scale": 1}
+    on_gpu, on_cpu = on_both(lambda: ml.coverage(ml.families.gamma, truth, **options).to_frame())
+    pd.testing.assert_frame_equal(on_gpu, on_cpu, rtol=1e-4)  # the tolerance of r*'s search
+
+
+@pytest.mark.parametrize("kind", ["parametric", "rows"])
+def test_a_bootstrap_equals_the_cpus(kind):
+    x = np.random.default_rng(0).weibull(1.7, 40)
+    on_gpu, on_cpu = on_both(lambda: ml.fit(ml.families.weibull, x).bootstrap(kind, seed=1).to_frame())
+    pd.testing.assert_frame_equal(on_gpu, on_cpu, rtol=1e-6)
