@@ -57,7 +57,7 @@ class Profiler:
             ~self.is_at_wall(tasks),
             lambda some: self.reach(select(tasks, some)).limits,
         )
-        return by_quantity(limits, len(targets))
+        return by_quantity(limits, len(self.solution.outcome))
 
     def is_at_wall(self, tasks: Task) -> np.ndarray:
         has_no_error = np.isnan(self.estimates.se[tasks.row, tasks.target])
@@ -150,9 +150,9 @@ class Profiler:
         return limits._replace(ending=amend(limits.ending, limits.ending == Ending.BETTER_MAXIMUM, judge))
 
 
-def by_quantity(limits: Limits, count: int) -> Limits:
-    """From a list in the order of `Profiler.tasks`, for this many quantities."""
-    return _snapped(Limits(*(part.reshape(-1, count, 2) for part in limits)))
+def by_quantity(limits: Limits, rows: int) -> Limits:
+    """From a list in the order of `Profiler.tasks`, for this many fits."""
+    return _snapped(Limits(*(part.reshape(rows, len(part) // (2 * rows), 2) for part in limits)))
 
 
 def _snapped(limits: Limits) -> Limits:

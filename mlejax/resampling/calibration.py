@@ -80,7 +80,7 @@ def calibrated(fits: Fits, z: float, targets: np.ndarray) -> Found:
             lambda some: adjusted_limits(profiler, select(tasks, some), adjust, tolerance, Ending.FAILED),
         )
     notes = _notes(count, fits.seed(0), error, max(failed), any(one_sided))
-    return Found(by_quantity(limits, len(targets)), notes=tuple(notes))
+    return Found(by_quantity(limits, len(fits)), notes=tuple(notes))
 
 
 def _simulated_roots(fits: Fits, task: Task, station: Station, count: int, start: str) -> np.ndarray:

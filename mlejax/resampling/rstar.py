@@ -44,7 +44,7 @@ def rstar(fits: Fits, z: float, targets: np.ndarray) -> Found:
             found = adjusted_limits(
                 profiler, profiler.tasks(rows, targets, z), adjust, _TOLERANCE, Ending.INAPPLICABLE
             )
-            limits.value[rows], limits.ending[rows] = by_quantity(found, len(targets))
+            limits.value[rows], limits.ending[rows] = by_quantity(found, len(rows))
             is_simulated = not isinstance(expectation.sample, Nodes)
     return Found(limits, notes=tuple(_notes(fits, limits, is_simulated)))
 
