@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint throughput scale memory derivatives single-fits symbolic variates regression groups mixtures nist
+.PHONY: demo test test-all lint throughput scale memory derivatives single-fits symbolic variates regression groups mixtures bootstrap small-samples nist
 
 demo: .venv/.package
 	$(BIN)/python models/old_faithful.py
@@ -26,7 +26,7 @@ lint: .venv/.group-lint
 throughput: .venv/.group-benchmark
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/throughput.py
 
-scale derivatives single-fits symbolic variates regression groups mixtures: .venv/.group-benchmark
+scale derivatives single-fits symbolic variates regression groups mixtures bootstrap small-samples: .venv/.group-benchmark
 	$(BIN)/python benchmarks/$(subst -,_,$@).py
 
 memory: .venv/.package

@@ -4,6 +4,7 @@ import dataclasses
 import dis
 import hashlib
 import importlib
+import re
 import sys
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
@@ -160,7 +161,9 @@ def _all_steps(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _code(code: CodeType) -> tuple[Any, ...]:
     """Its instructions, with no file, line or docstring."""
-    steps = [step for step in dis.get_instructions(code) if step.opname not in _PADDING]
+    steps = [
+        part for step in dis.get_instructions(code) if step.opname not in _PADDING for part in _split(step)
+    ]
     offsets = [step.offset for step in steps]
 
     def operand(step: dis.Instruction) -> Any:
@@ -169,7 +172,21 @@ def _code(code: CodeType) -> tuple[Any, ...]:
         return bisect_left(offsets, step.argval) if step.opcode in _JUMPS else step.argval
 
     arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return "code", arguments, [(s.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand(s)) for s in steps]
+    return (
+        "code",
+        arguments,
+        [(s.opname.replace("LOAD_METHOD", "LOAD_ATTR").removesuffix("_BORROW"), operand(s)) for s in steps],
+    )
+
+
+def _split(step: dis.Instruction) -> list[dis.Instruction]:
+    """From Python 3.13, two steps on local variables are joined if they are on one line."""
+    names = re.findall("(?:LOAD|STORE)_FAST", step.opname)
+    if len(names) < 2:
+        return [step]
+    return [
+        step._replace(opname=name, argval=variable) for name, variable in zip(names, step.argval, strict=True)
+    ]
 
 
 def _class(kind: type) -> tuple[Any, ...]:
