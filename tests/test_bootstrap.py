@@ -378,3 +378,14 @@ def test_a_written_mixture_s_weight_moves_with_its_means():
     fit = ml.fit(model, TWO_SIDES[2:] / 2, start={"w": 0.4, "m1": -1, "m2": 1})
     draws = fit.bootstrap(replicates=499, seed=1).draws
     assert not (draws["m1"] > draws["m2"] + 1e-2).any()
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore::mlejax.FitWarning")
+def test_repeated_rows_make_no_spikes_in_a_mixture():
+    random = np.random.default_rng(0)
+    x = np.append(random.normal(0, 1, 70), random.normal(2.8, 1, 50))
+    draws = (
+        ml.fit(ml.mixture(ml.families.normal, ml.families.normal), x).bootstrap("rows", None, 199, 1).draws
+    )
+    assert np.mean(np.minimum(draws["sd_1"], draws["sd_2"]) < 0.05) < 0.02

@@ -197,3 +197,23 @@ def test_a_regressions_rows_are_repeated_to_reach_a_power():
 def test_a_bad_goal_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         ml.sample_size(NORMAL, STANDARD, **options)
+
+
+@pytest.mark.thorough
+def test_the_robust_score_test_of_a_slope_is_the_textbooks_whatever_the_spread():
+    x, model = np.random.default_rng(0).normal(size=40), ml.regression(ml.families.normal, "y ~ x")
+    options = {
+        "data": {"x": x},
+        "robust": True,
+        "methods": "score",
+        "replicates": 50,
+        "keep": True,
+        "seed": 1,
+    }
+    study = ml.power(model, {"mean": [1, 0.3], "sd": 1}, "mean:x", **options)
+    y = np.array([study.data(i)["y"] for i in range(50)])
+    scores = (y - y.mean(axis=1, keepdims=True)) * (x - x.mean())
+    expected = scores.sum(axis=1) ** 2 / (scores**2).sum(axis=1)
+    np.testing.assert_allclose(study.results().statistic, expected, rtol=1e-5)
+    single = ml.fit(model, study.data(0)).robust().test("mean:x", "score")
+    assert single.statistic == pytest.approx(expected[0], rel=1e-5)

@@ -377,6 +377,36 @@ def test_another_version_knows_a_study_by_its_first_results(tmp_path, monkeypatc
     assert_refused("begun with jax 0.1", path, lambda: study(replicates=64, checkpoint=path, level=0.951))
 
 
+def test_a_change_that_no_fingerprint_sees_is_known_by_its_results(tmp_path, monkeypatch):
+    def scaled(data, level):
+        return {"scale": data["x"].mean() * np.array([0.5, float(os.environ["WIDEST"])])}
+
+    options = {"replicates": 32, "methods": scaled, "checkpoint": (path := tmp_path / "study.npz")}
+    monkeypatch.setenv("WIDEST", "2")
+    assert_same(study(**options).to_frame(), study(**options).to_frame())
+    monkeypatch.setenv("WIDEST", "3")
+    assert_refused("other results", path, lambda: study(**options))
+
+
+def test_a_frozen_scipy_distribution_and_a_whole_float_leave_a_fingerprint_alone():
+    before = fingerprint([stats.t(9), 2])
+    stats.t(9).rvs()
+    assert fingerprint([stats.t(9), 2.0]) == before
+
+
+def test_a_module_that_a_function_imports_travels_as_it_is_now(pool, monkeypatch):
+    def scaled(data, level):
+        from scale_jobs import POWER
+
+        return {"scale": (0, POWER)}
+
+    monkeypatch.setattr("scale_jobs.POWER", 5)
+    options = {"n": 10, "replicates": BATCH, "batch_size": BATCH, "start": "truth", "executor": pool}
+    assert (
+        ml.coverage(ml.families.exponential, {"scale": 2}, methods=scaled, **options).to_frame().width[0] == 5
+    )
+
+
 def test_the_file_is_as_documented(tmp_path):
     totals(Toy(), *STAGES, checkpoint=(path := tmp_path / "toy.npz"))
     content = path.read_bytes()

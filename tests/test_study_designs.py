@@ -1,5 +1,6 @@
 """Grids, other generators, users' intervals, rounds and kept results, against exact answers."""
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -274,3 +275,32 @@ def test_rounds_do_not_depend_on_the_batch_size():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         normal_study(**options)
+
+
+@pytest.mark.thorough
+def test_a_target_that_a_heavy_tail_hides_must_be_given_and_spoils_no_other():
+    options = {
+        "n": 30,
+        "generator": (ml.families.student_t, {"loc": 0, "scale": 1, "df": 2.5}),
+        "replicates": 10,
+    }
+    with pytest.raises(ml.ModelError, match="found for sd:"):
+        ml.coverage(ml.families.normal, **options)
+    study = ml.coverage(ml.families.normal, {"sd": 5**0.5}, **options)
+    np.testing.assert_allclose(study.truth, [0, 5**0.5], atol=0.01)
+
+
+@pytest.mark.thorough
+def test_a_derived_name_may_be_a_parameter_of_the_generator():
+    derived = {"mean": lambda p: jnp.exp(p["meanlog"] + p["sdlog"] ** 2 / 2)}
+    options = {"n": 30, "generator": ml.families.inverse_gaussian, "derived": derived, "replicates": 10}
+    assert ml.coverage(ml.families.lognormal, {"mean": 2, "shape": 3}, **options).truth[-1] == 2
+
+
+@pytest.mark.thorough
+def test_a_square_of_limits_is_refused_as_ambiguous():
+    model, data = ml.regression(ml.families.poisson, "y ~ x"), {"x": np.linspace(-1, 1, 20)}
+    with pytest.raises(ml.ModelError, match="by rows or by columns"):
+        ml.coverage(
+            model, {"mean": [1, 0]}, data=data, methods=lambda data, level: {"mean": [[-1, 0], [1, 2]]}
+        )

@@ -20,6 +20,7 @@ from mlejax.inference.quantities import Quantities
 from mlejax.inference.restrictions import (
     Directions,
     is_positive_definite,
+    kept_orthogonal,
     likelihood_ratio,
     margins_covariance,
     score_statistic,
@@ -82,7 +83,9 @@ class BatchTrial:
             elif is_settled.any() and method == "wald":
                 statistic = self._wald(fits)
             elif is_settled.any():
-                statistic[is_settled] = self._score(fits.fitter[is_settled], points[is_settled])
+                statistic[is_settled] = self._score(
+                    fits.fitter[is_settled], *select((points, fits.solution), is_settled)
+                )
                 is_settled &= np.isfinite(statistic)
             statistic = np.where(is_settled, statistic, np.nan)
             p_value = chi_bar.p_value(statistic, posed.df, weights)
@@ -138,11 +141,14 @@ class BatchTrial:
         margins, jacobian = select(self.exemplar.hypothesis.margins(padded), slice(len(value)))
         return wald_statistic(margins, margins_covariance(jacobian, cov), self.exemplar.df)
 
-    def _score(self, fitter: Fitter, points: np.ndarray) -> np.ndarray:
+    def _score(self, fitter: Fitter, points: np.ndarray, fitted: Solution) -> np.ndarray:
         sandwich, counts = self.experiment.sandwich, self.exemplar.fit.model.counts
         slopes = slopes_at(fitter, points, sandwich or Sandwich(None, 0, counts))
         directions = self._directions(fitter, points, slopes)
-        matrix = slopes.observed if sandwich else self._information(points, slopes, directions)
+        if sandwich:
+            matrix = kept_orthogonal(slopes.observed, fitted, self._problem.layout.is_logarithmic)
+        else:
+            matrix = self._information(points, slopes, directions)
         efficient = directions.efficient(matrix)
         variance = efficient.mT @ (slopes.outer if sandwich else matrix) @ efficient
         edges = self.exemplar.geometry.edges @ self._rebasing

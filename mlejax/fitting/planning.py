@@ -199,7 +199,7 @@ def _holds(hypothesis: Hypothesis, ready: Ready) -> bool | None:
     if ready.pseudo is None:
         value = np.concatenate(hypothesis.layout.scalars(ready.cell.values))
         doubt = 1e-12 * np.abs(value)
-    elif np.isnan(ready.pseudo.value).any():
+    elif np.isnan(ready.pseudo.value[hypothesis.is_given | bool(hypothesis.functions)]).any():
         return None
     else:
         _, value, error, se = ready.pseudo

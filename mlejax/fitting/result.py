@@ -297,7 +297,8 @@ class Fit(Printable):
 
         It takes the options of `ml.coverage`. `n` changes the sample size if there are no covariates.
         """
-        return coverage(self.model, self.params, **study_options(self, options))
+        truth = options.pop("truth", self.params)
+        return coverage(self.model, truth, **study_options(self, options))
 
     def simulate(self, replicates: int = 1, **options: Any) -> list[dict[str, np.ndarray]]:
         """A list of new data sets, drawn at the estimates. It takes the options of `ml.simulate`."""

@@ -26,6 +26,7 @@ from mlejax.inference.restrictions import (
     greatest_correlation,
     inverse,
     is_positive_definite,
+    kept_orthogonal,
     likelihood_ratio,
     margins_covariance,
     score_statistic,
@@ -34,7 +35,7 @@ from mlejax.inference.restrictions import (
 from mlejax.inference.sandwich import FEW_CLUSTERS, Sandwich
 from mlejax.likelihood.likelihood import score_and_hessian
 from mlejax.modelling.layout import Values
-from mlejax.solving.solution import Status
+from mlejax.solving.solution import Status, select
 
 _UNCORRELATED = 0.05  # its square is about the error that this leaves in a statistic's variance
 _BLURRED = 0.05  # standard errors
@@ -153,7 +154,8 @@ class Trial:
             return np.nan, np.ones(1)
         fitter, free, sandwich = self.around.fitter, self.point.free, self.fit._inference.sandwich
         if sandwich:
-            matrix = self._information_of_kind("observed")
+            fitted, is_log = select(self.fit._inference.solution, 0), fitter.problem.layout.is_logarithmic
+            matrix = kept_orthogonal(self._information_of_kind("observed"), fitted, is_log)
             variance = np.asarray(_meat(sandwich, fitter.problem, free, fitter.responses[0]))
             self.notes.append(
                 "This is the generalised score test, with the scores' own variance at the null."

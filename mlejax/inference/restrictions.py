@@ -9,7 +9,7 @@ import numpy as np
 
 from mlejax.inference.chi_bar import beyond_edges
 from mlejax.solving.solution import Outcome, Solution
-from mlejax.solving.spectra import Spectrum, outer, times
+from mlejax.solving.spectra import Spectrum, outer, root_diagonal, times
 
 _PARALLEL = 1e-7  # the angle below which two normals say the same
 _SINGULAR = 1e-13  # an eigenvalue, of a matrix with a unit diagonal
@@ -62,6 +62,19 @@ def score_statistic(score: np.ndarray, variance: np.ndarray, edges: np.ndarray) 
     whole = np.sum(score * step, axis=-1)
     inside = whole - beyond_edges(times(edges, step), edges @ cov @ edges.mT)
     return np.where(inside <= 1e-10 * whole, 0.0, inside)
+
+
+def kept_orthogonal(at_null: np.ndarray, fitted: Solution, is_logarithmic: np.ndarray) -> np.ndarray:
+    """The observed information at the null, with no cross terms for a spread that has none at the estimates.
+
+    Those are only multiples of the tested score, which would make a robust test reject too often.
+    """
+    alone = np.eye(len(is_logarithmic), dtype=bool)
+    is_zero = alone | (np.abs(fitted.information) <= 1e-6 * outer(root_diagonal(fitted.information)))
+    is_apart = (
+        is_logarithmic & is_zero.all(axis=-1) & np.asarray(fitted.outcome == Outcome.INTERIOR)[..., None]
+    )
+    return np.where((is_apart[..., None] | is_apart[..., None, :]) & ~alone, 0.0, at_null)
 
 
 def likelihood_ratio(

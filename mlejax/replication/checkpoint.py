@@ -22,7 +22,7 @@ from mlejax.replication.jobs import Job, batches
 from mlejax.replication.libraries import versions
 from mlejax.replication.replicates import read_seed
 
-_WITNESSES = 4  # replicates, which a later version runs again to know the study by its results
+_WITNESSES = 4  # replicates, which are run again on resuming, to know the study by its results
 _PAUSE = 0.5  # seconds between writes
 _PAUSE_PER_WRITE = 20  # times as long as the last took, so that a large file slows nothing
 
@@ -86,10 +86,14 @@ class Checkpoint:
         if stage.indices != indices:
             raise archive.refusal(self.path, "is of a study that took its replicates in other stages")
         if not stage.done:
-            stage = self.stages[self.reached] = stage._replace(witness=_total(job, first))
-        elif self.suspicion and not _is_same(_total(job, first), stage.witness):
-            cause = f"It was begun with {_upgrades(self.versions)}, which may also draw other data"
-            raise archive.refusal(self.path, f"{self.suspicion}. {cause}")
+            witness = _total(job, first)
+            if _is_same(witness, _total(job, first)):  # a user's function may have randomness of its own
+                stage = self.stages[self.reached] = stage._replace(witness=witness)
+        elif self.suspicion if stage.witness is None else not _is_same(_total(job, first), stage.witness):
+            fault = self.suspicion or "is of a different study: its first replicates had other results"
+            if upgrades := _upgrades(self.versions):
+                fault += f". It was begun with {upgrades}, which may draw other data"
+            raise archive.refusal(self.path, fault)
         self.reached += 1
         return stage
 
@@ -162,9 +166,11 @@ def _total(job: Job[Any], indices: range) -> Any:
 
 
 def _is_same(first: Any, second: Any) -> bool:
+    """To within what another device or batch size can change in a search for a limit."""
     ours, theirs = jax.tree.leaves(first), jax.tree.leaves(second)
     return list(map(np.shape, ours)) == list(map(np.shape, theirs)) and all(
-        np.allclose(a, b, rtol=1e-5, atol=0, equal_nan=True) for a, b in zip(ours, theirs, strict=True)
+        np.allclose(a, b, 1e-3, 1e-6 * np.max(np.abs(b), where=np.isfinite(b), initial=0), True)
+        for a, b in zip(ours, theirs, strict=True)
     )
 
 

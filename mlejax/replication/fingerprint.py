@@ -39,6 +39,8 @@ class _Walk:
     def digest(self, value: Any) -> bytes:
         if isinstance(value, np.generic) and value.dtype.kind in "biufSU" and value.dtype != np.longdouble:
             value = value.item()
+        if type(value) is int and abs(value) < 2**53:
+            value = float(value)
         if value is None or type(value) in (bool, int, float, complex, str, bytes):
             return hashlib.sha256(ascii(value).encode()).digest()
         if id(value) not in self.known:
@@ -62,6 +64,8 @@ class _Walk:
             return _array(value)
         if isinstance(value, ModuleType):
             return ("installed", value.__name__) if is_installed(value) else ("module", _contents(value))
+        if value is np.random.mtrand._rand:  # every frozen SciPy distribution holds it
+            return ("global generator",)
         if isinstance(value, CodeType):
             return _code(value)
         if isinstance(value, MethodType):
@@ -124,7 +128,7 @@ def _function(function: FunctionType) -> tuple[Any, ...]:
     if is_installed(sys.modules.get(scope.get("__name__", ""))):
         return "closure", scope["__name__"], code.co_qualname, code.co_name == "<lambda>" and code, held
 
-    steps = list(_all_steps(code))
+    steps = list(all_steps(code))
     for step in steps:
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in scope:
             held[step.argval] = scope[step.argval]
@@ -152,11 +156,11 @@ def _contents(value: Any) -> dict[str, Any]:
     }
 
 
-def _all_steps(code: CodeType) -> Iterator[dis.Instruction]:
+def all_steps(code: CodeType) -> Iterator[dis.Instruction]:
     for step in dis.get_instructions(code):
         yield step
         if isinstance(step.argval, CodeType):
-            yield from _all_steps(step.argval)
+            yield from all_steps(step.argval)
 
 
 def _code(code: CodeType) -> tuple[Any, ...]:

@@ -4,14 +4,17 @@ import io
 import pkgutil
 import sys
 import threading
+from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import accumulate
 from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import jax
 
 from mlejax.errors import ModelError
+from mlejax.replication.fingerprint import all_steps
 from mlejax.replication.libraries import home_of, installed_name, is_installed
 
 _Cached: Any = type(cache(len))
@@ -22,13 +25,10 @@ _lock = threading.Lock()  # cloudpickle has one list of the modules that it send
 def pickled(value: Any) -> bytes:
     """A worker may lack the user's modules, or import them with other globals, so they go by value."""
     for by_value in (True, False):  # a module that holds a lock, say, can only be imported
-        file = io.BytesIO()
         try:
-            _Pickler(file, by_value).dump(value)
+            return _dumped(value, by_value, {})
         except Exception as error:
             failure = error
-        else:
-            return file.getvalue()
     raise ModelError(
         f"The study cannot be sent to another process: {failure}. One of its functions, or its data, holds "
         "such an object, as a Fit does. Let the function read only the numbers that it needs, or use a "
@@ -36,11 +36,43 @@ def pickled(value: Any) -> bytes:
     ) from failure
 
 
+def _dumped(value: Any, by_value: bool, modules: dict[str, ModuleType]) -> bytes:
+    """With the user's modules that its functions import when they are called."""
+    pickler = _Pickler(file := io.BytesIO(), by_value)
+    pickler.dump(_WithModules(modules, value) if modules else value)
+    if by_value and pickler.imported.keys() - modules.keys():
+        return _dumped(value, by_value, modules | pickler.imported)
+    return file.getvalue()
+
+
+class _WithModules(NamedTuple):
+    modules: dict[str, ModuleType]
+    value: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _install, tuple(self)
+
+
+def _install(modules: dict[str, ModuleType], value: Any) -> Any:
+    sys.modules.update(modules)
+    return value
+
+
+def _imports(function: FunctionType) -> Iterator[tuple[str, ModuleType]]:
+    for step in all_steps(function.__code__):
+        for name in (
+            accumulate(step.argval.split("."), "{}.{}".format) if step.opname == "IMPORT_NAME" else ()
+        ):
+            if (module := sys.modules.get(name)) and name != "__main__" and not is_installed(module):
+                yield name, module
+
+
 class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, by_value: bool) -> None:
         super().__init__(file)
         self.by_value = by_value
         self.registered: list[ModuleType] = []
+        self.imported: dict[str, ModuleType] = {}
 
     def dump(self, value: Any) -> None:
         with _lock:
@@ -59,6 +91,7 @@ class _Pickler(cloudpickle.Pickler):
                 return getattr, (value.__self__, value.__name__)
         elif isinstance(value, FunctionType | type | ModuleType):
             self._register(value if isinstance(value, ModuleType) else home_of(value))
+            self.imported.update(_imports(value) if isinstance(value, FunctionType) else ())
         elif isinstance(value, _Cached):  # which would go by a name that a worker's __main__ lacks
             return cache, (value.__wrapped__,)
         elif type(value) is cached_property:  # which holds a lock before Python 3.12

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from mlejax.display.progress import progress
-from mlejax.errors import DataError, ModelError
 from mlejax.inference.intervals import Inference
 from mlejax.inference.quantities import Quantities
 from mlejax.inference.wald import at_the_edge
@@ -111,21 +110,12 @@ def by_rows(fits: Fits, row: int) -> Refits:
     resamples = Resamples.of_data(fits.model, data, problem, units, seed)
     truth, solver = coordinates_of(problem, _estimates(fits, row)), inference.fitter.solver
     experiment = Experiment(resamples, resamples.problem, inference.quantities, truth, solver, None)
-    fitter, kept = _run(fits, row, experiment, _start_of_rows(fits), None)
+    # Repeated rows make peaks that the data do not have, such as a mixture's spikes, so nothing is searched.
+    fitter, kept = _run(fits, row, experiment, "truth", None)
     description = (
         f"resamples of the {units.sizes.sum():,.0f} {'observations' if clusters is None else 'clusters'}"
     )
     return Refits(description, seed, fitter, kept, acceleration)
-
-
-def _start_of_rows(fits: Fits) -> str:
-    """A study has had its pilot. Its simulator knows the result, but resampling must work without one."""
-    if "start of rows" not in fits.shared:
-        try:
-            fits.shared["start of rows"] = fits.simulator().start if fits.is_simulated else "auto"
-        except (DataError, ModelError):
-            fits.shared["start of rows"] = "truth"
-    return fits.shared["start of rows"]
 
 
 def _run(

@@ -91,7 +91,9 @@ def require_independent_units(data: Data, problem: Problem, units: Units, points
             # One integral that fails makes NaN of the others too, which says nothing.
             counts = (stays | (not is_clustered)) & ~np.isnan(after) & ~np.isnan(before[rows])
             if not same_terms(after[counts], before[rows][counts]):
-                others = "other clusters" if is_clustered else "other rows"
+                others = (
+                    "other clusters, or groups rows by the clusters' labels" if is_clustered else "other rows"
+                )
                 raise ModelError(
                     f"A term of logpdf depends on {others}, as with a lag, a scan, t - t.mean() or a column "
                     "that it closes over, so they cannot be resampled as if they were independent. Give "

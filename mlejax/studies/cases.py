@@ -153,7 +153,8 @@ def _drawing(model: Model, other: Model) -> Model:
 
 def _case(model: Model, other: Model, truth: Any, params: Any, derived: Collection[str], role: str) -> Case:
     targets = {name: value for name, value in truth.items() if name in derived}
-    truth = {name: value for name, value in truth.items() if name not in targets}
+    is_read = _names(other) if params is None else []
+    truth = {name: value for name, value in truth.items() if name not in targets or name in is_read}
     if params is not None:
         drawn = read_all_values(other.params, params, "The generator's params")
         return Case(read_values(model.params, truth, role), drawn, targets)

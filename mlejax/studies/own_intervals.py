@@ -98,6 +98,15 @@ class OwnIntervals:
                     f"There is an interval for {name!r}, but the study has {listing(places, 12)}."
                     + (suggestion(name, places) or " Define it in derived=.")
                 )
+            is_laid_out = (
+                isinstance(returned, ByName) or isinstance(limits, tuple) or hasattr(limits, "endings")
+            )
+            if places[name].shape[:1] == (2,) and not is_laid_out:
+                raise ModelError(
+                    f"The limits for the two entries of {name} could be read by rows or by columns. Give the "
+                    "tuple (lower, upper), or each entry by its name. For an array from confint, that is "
+                    "tuple(limits.T)."
+                )
             pairs = _pairs(name, limits, places[name].shape)
             given |= dict(zip(places[name].ravel().tolist(), pairs.reshape(-1, 2), strict=True))
         given.pop(-1, None)

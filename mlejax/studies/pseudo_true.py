@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mlejax.errors import ModelError
@@ -38,7 +39,9 @@ _SCOUTS, _MOST_SCOUTS = 16, 2**14  # single data sets, whose fits are tried as s
 _STREAM = 2**63 - 1  # the pools are the same for every seed, so the targets are too
 _ONE_AT_A_TIME = Plan(lanes=1, blocks=1)
 _AT_AN_END = 0.25  # of the pools; half of them end there if the pseudo-true value only just does
-_ROUGHEST = 0.1  # standard errors
+_ROUGHEST = 0.2  # standard errors
+_UNSETTLED = 0.2  # the relative error of a standard error
+_RANKS = np.array([10, 100, 1000])  # of the most influential terms, from which a tail is extrapolated
 
 _params = jax.jit(Problem.params)
 
@@ -49,6 +52,7 @@ class Pools(NamedTuple):
     free: np.ndarray  # in the layout's coordinates
     value: np.ndarray  # of each quantity
     se: np.ndarray  # that the fitted model would give it in one data set
+    tail: np.ndarray  # the summed influence on each of the terms between each two of `_RANKS`
     outcome: np.ndarray
 
 
@@ -74,24 +78,58 @@ def pseudo_truth(cell: Cell, replicates: Replicates, scheduler: Scheduler) -> Ps
     centre = error = se = np.full(len(job.quantities.bounds), np.nan)
     near = regular
     if is_found.sum() >= max(_FEWEST_POOLS / 2, 0.9 * len(is_found)):
-        found = _summary(select(pools, is_found), job.quantities.bounds)
-        # Pools that disagree show an expectation that is infinite, as a normal's is for Cauchy data.
-        roughest, own = max(_ROUGHEST, 3 / np.sqrt(count * job.size)), slice(len(job.problem.layout.names))
-        if not (found[1] > roughest * found[2])[own].any():
+        found = _trusted(select(pools, is_found), job, max(_ROUGHEST, 3 / np.sqrt(count * job.size)))
+        if not np.isnan(found[0]).all():
             centre, error, se = found
             near = pools.free[is_inside].mean(axis=0) if is_inside.mean() > 1 - _AT_AN_END else regular
     return PseudoTruth(jax.device_get(_params(job.problem, near)), centre, error, se)
 
 
-def _summary(pools: Pools, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each quantity's value, the error of that, and its standard error in one data set."""
-    value, se = np.ma.masked_invalid(pools.value), np.ma.masked_invalid(pools.se)
-    centre = value.mean(axis=0).filled(np.nan)
-    error = (value.std(axis=0, ddof=1) / np.sqrt(len(value))).filled(np.nan)
-    for end in bounds.T:
+def _trusted(pools: Pools, job: "PoolJob", roughest: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each quantity's value, the error of that, and its standard error in one data set.
+
+    The value is NaN if its error is over `roughest` standard errors.
+    """
+    (centre, error), (se, error_of_se) = _mean_and_error(pools.value), _mean_and_error(pools.se)
+    error += _unseen(pools.tail)
+    is_derived = np.arange(len(se)) >= len(job.problem.layout.names)
+    is_rough = (error > roughest * se) | (is_derived & (error_of_se > se / 2))  # the last is at a pole
+    for end in job.quantities.bounds.T:
         is_there = (pools.value == end).mean(axis=0) >= _AT_AN_END
         centre, error = np.where(is_there, end, centre), np.where(is_there, 0.0, error)
-    return centre, error, np.ma.median(se, axis=0).filled(np.nan)
+        is_rough &= ~is_there
+    # Where the scale itself does not settle, as a normal's for Cauchy data, it is no yardstick for the rest.
+    is_rough |= np.any(is_rough & ~is_derived & (error_of_se > _UNSETTLED * se))
+    return np.where(is_rough, np.nan, centre), error, se
+
+
+def _mean_and_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values = np.ma.masked_invalid(values)
+    error = values.std(axis=0, ddof=1) / np.sqrt(len(values))
+    return values.mean(axis=0).filled(np.nan), error.filled(np.nan)
+
+
+def _unseen(tails: np.ndarray) -> np.ndarray:
+    """The influence of terms that are too rare for any pool to have drawn, which no spread of theirs shows.
+
+    In a Pareto tail, the sum of the k largest is a power of k.
+    """
+    outer, inner = np.median(tails, axis=0).T
+    with np.errstate(all="ignore"):
+        power = np.log10(inner / outer).clip(min=0)
+        unseen = outer / (_RANKS[1] ** power - _RANKS[0] ** power) / len(tails) ** power
+    return np.where(outer > 0, unseen, 0.0)
+
+
+@jax.jit
+def _tail(
+    problem: Problem, quantities: Quantities, response: jax.Array, free: Array, cov: Array
+) -> jax.Array:
+    scores = jax.jacfwd(problem.terms)(free, response)
+    influences = jnp.abs(jax.jacfwd(quantities, argnums=1)(problem, free) @ cov @ scores.T)
+    if len(scores) < _RANKS[-1]:
+        return jnp.zeros((len(influences), 2))
+    return jnp.diff(jax.lax.top_k(influences, int(_RANKS[-1]))[0].cumsum(axis=1)[:, _RANKS - 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,11 +180,17 @@ class PoolJob:
     def _fit(self, index: int) -> Pools:
         if (drawn := self.draw(index)) is None:
             unknown = np.full((1, len(self.quantities.bounds)), np.nan)
-            return Pools(np.nan * self.start[None], unknown, unknown, np.array([Outcome.BAD_START]))
+            tail = np.dstack([unknown, unknown])
+            return Pools(np.nan * self.start[None], unknown, unknown, tail, np.array([Outcome.BAD_START]))
         fitter, found = search_with_remedies(*drawn, self.start[None])
         estimates = Inference(fitter, found.best, self.quantities).estimates
         free = fitter.problem.out_of_basis(found.best.free)
-        return Pools(free, estimates.value, estimates.se, found.best.outcome.astype(int))
+        tail = _tail(
+            fitter.problem, self.quantities, fitter.responses[0], found.best.free[0], found.best.cov[0]
+        )
+        return Pools(
+            free, estimates.value, estimates.se, np.asarray(tail)[None], found.best.outcome.astype(int)
+        )
 
 
 def _scouted(job: PoolJob) -> tuple[np.ndarray, np.ndarray]:

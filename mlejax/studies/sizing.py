@@ -181,6 +181,11 @@ class SampleSize(Printable):
             notes.append("No smaller size was allowed.")
         if early := [each.n for each in self._attempts if each.n < self.n and each.share >= self.goal]:
             notes.append(f"The goal is met at n = {early[0]:,} too, but lost again after it.")
+        if self._measure == "power":
+            notes.append(
+                "In a small sample a test can reject a true hypothesis more often than alpha, which adds to "
+                "its power. ml.power with true values that meet the hypothesis shows how often."
+            )
         if self._is_jagged:
             notes.append(
                 f"With counts, the {self._measure} rises and falls with n, so a larger size that was not "

@@ -45,9 +45,8 @@ def targets_of(ready: Ready, names: list[str]) -> np.ndarray:
     if (is_unknown := np.isnan(targets)).any():
         raise ModelError(
             f"No pseudo-true value was found for {listing(np.array(names)[is_unknown])}: the fitted model's "
-            "expected log-likelihood under the generator has no regular maximum that "
-            "simulation can find. Give in truth the values "
-            "that the intervals should cover."
+            "expected log-likelihood under the generator has no regular maximum, or the tails are too heavy "
+            "for simulation to settle it. Give in truth the values that the intervals should cover."
         )
     return targets
 
