@@ -313,3 +313,12 @@ def autoregression(x, a):
 def test_conditions_that_fail_are_named(model, data, message):
     with pytest.raises(ml.ModelError, match=message):
         firth(model, data)
+
+
+@pytest.mark.thorough
+def test_a_peak_that_a_far_covariate_makes_does_not_cut_off_what_the_data_allow():
+    x, y = np.array([0, 1, 2, 3, 4, 5, 6, 100.0]), np.arange(8) > 3
+    fit = ml.fit(ml.regression(ml.families.bernoulli, "y ~ x"), {"x": x, "y": y}, bias="firth")
+    assert sorted(fit.maxima.values[:, 1])[-1] == pytest.approx(1.069, abs=1e-3)  # brglm2's
+    assert fit.params["p"][1] < 0.1
+    assert fit.confint()["p"][1, 1] == np.inf  # the data are separated

@@ -191,6 +191,17 @@ def test_rstar_says_when_the_support_moves_with_the_parameters():
         assert np.isnan(fit.confint(method="rstar")["shape"]).any()
 
 
+@pytest.mark.thorough
+def test_data_far_beyond_a_boundary_have_the_interval_of_feldman_and_cousins():
+    model = ml.Model(lambda x, mean: norm.logpdf(x, mean), {"mean": ml.positive()}, support=ml.real())
+    with pytest.warns(ml.FitWarning, match="boundary"):
+        fit = ml.fit(model, [-2.5])
+    upper = fit.confint(method="calibrated", seed=1)["mean"][1]
+    root = np.sqrt(upper**2 + 5 * upper)
+    chance = norm.cdf(-2.5 - upper) + norm.sf(root)
+    assert chance == pytest.approx(0.05, abs=3.3 * np.sqrt(0.05 / 40_000))
+
+
 def test_methods_refuse_what_they_cannot_do():
     fit = ml.fit(families.normal, X)
     with pytest.raises(ValueError, match="at least 200 simulated"):

@@ -144,7 +144,8 @@ def _runaway(inference: Inference) -> str:
         "There is no finite maximum: the log-likelihood levels off as "
         f"{listing(infinite) or listing(_without_errors(inference)) + ' run away'}. The fit shows that "
         "limit. Covariates may separate the outcomes, or a simpler, limiting model may fit as well. "
-        'fit.confint() gives one-sided limits, and bias="firth", penalty= or fixed= gives a finite estimate.'
+        "fit.confint() gives one-sided limits, and penalty= or fixed= gives a finite estimate. So does "
+        'bias="firth", for a separated regression.'
     )
 
 

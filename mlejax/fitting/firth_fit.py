@@ -18,7 +18,7 @@ from mlejax.fitting.result import Fit
 from mlejax.fitting.significance import HypothesisTest
 from mlejax.fitting.summary import summary
 from mlejax.fitting.trace import Trace
-from mlejax.inference.firth import TiltedInference, reduce_bias
+from mlejax.inference.firth import PenalisedInference, TiltedInference, reduce_bias
 from mlejax.inference.intervals import read_method
 from mlejax.likelihood.conditions import Conditions
 from mlejax.resampling.methods import METHODS
@@ -41,7 +41,10 @@ class FirthFit(Fit):
         if inference.solution.outcome[0] != Outcome.INTERIOR:
             raise explain_no_firth(plain._inference, is_irregular)
         request = plain._request._replace(penalty=inference.fitter.problem.conditions.penalty)
-        return cls((), request, inference, start, [inference.solution], False, plain)
+        peaks = [inference.solution]
+        if isinstance(inference, PenalisedInference) and inference.rival.is_summit[0]:
+            peaks.append(inference.rival)
+        return cls((), request, inference, start, peaks, False, plain)
 
     @property
     def bias(self) -> str:

@@ -109,7 +109,8 @@ def _take_stock(
     misses = search.misses + ~is_known
     cases = [
         (ending >= Ending.FAILED, np.nan, ending),
-        (is_at_end & ~(here.excess * search.aim > 0), here.value, ending),
+        (is_at_end & (search.aim > 0) & ~(here.excess > 0), here.value, ending),
+        (is_at_end & (search.aim < 0) & ~(here.excess < 0), np.nan, ending_of_none),  # no value is inside
         (np.abs(here.excess) < tolerance, here.value, ending),
         (is_pinched, between, Ending.CROSSED),
         (misses > _MOST_MISSES, np.nan, ending_of_none),

@@ -43,6 +43,33 @@ class Reduced(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PenalisedInference(Inference):
+    """A covariate that is far out gives Jeffreys' term a peak of its own, which can outweigh the data.
+
+    So where the plain profile interval leaves out the estimate, this one's reaches as far as that does.
+    """
+
+    rival: Solution  # the next highest peak, with the outcome STALLED where there is none
+    plain: Inference
+
+    def limits(self, method: str, z: float, targets: np.ndarray) -> Limits:
+        own, (fitter, maximum) = super().limits(method, z, targets), (self.plain.fitter, self.plain.solution)
+        if method == "wald":
+            return own
+        is_far = self.solution.is_summit & (
+            maximum.loglik - fitter.evaluate(self.solution.free).loglik > z**2 / 2
+        )
+        if not is_far.any():
+            return own
+        plain = Inference(fitter, maximum.judged(Outcome.STALLED, ~is_far), self.quantities).limits(
+            method, z, targets
+        )
+        is_beyond = (plain.value - self.estimates.value[:, targets, None]) * [-1, 1] < 0
+        is_wider = is_beyond[..., ::-1] & ~((plain.value - own.value) * [-1, 1] < 0)
+        return Limits(*(np.where(is_wider, *parts) for parts in zip(plain, own, strict=True)))
+
+
+@dataclass(frozen=True, kw_only=True)
 class TiltedInference(Inference):
     """`fitter` has the plain likelihood, and `solution` is the peak of the tilted one.
 
@@ -111,8 +138,9 @@ def reduce_bias(model: Model, data: Data, plain: Inference) -> Reduced:
         if _is_canonical(fitter[[first]], equations, starts[first], _first_nodes(equations, starts[first])):
             penalty = jeffreys(problem, np.asarray(fitter.responses[first]))
             fitter = replace(fitter, problem=replace(problem, conditions=Conditions(penalty=penalty)))
+            best, rival, starts = _two_highest(fitter, starts, maximum)
             return Reduced(
-                Inference(fitter, _peaks(fitter, starts, maximum), plain.quantities), starts, is_rough
+                PenalisedInference(fitter, best, plain.quantities, rival=rival, plain=plain), starts, is_rough
             )
 
         roots = find_roots(equations, starts)
@@ -183,6 +211,27 @@ def _is_canonical(fitter: Fitter, equations: Equations, point: np.ndarray, nodes
         if not (np.abs(change) <= 1e-7 * outer(root_diagonal(own))).all():
             return False
     return True
+
+
+def _two_highest(
+    fitter: Fitter, starts: np.ndarray, maximum: Solution
+) -> tuple[Solution, Solution, np.ndarray]:
+    """Of the peaks above the starts, 0 and the plain likelihood's own top, and where the higher was begun."""
+    top = np.where((maximum.outcome == Outcome.RUNAWAY)[:, None], maximum.foot, maximum.free)
+    best = _peaks(fitter, starts, maximum)
+    rival = best.judged(Outcome.STALLED)
+
+    def height(peak: Solution) -> np.ndarray:
+        return np.where(peak.is_summit, peak.loglik, -np.inf)
+
+    for others in (0 * starts, 0 * starts + top):  # NaN where there is no start
+        found = _peaks(fitter, others, maximum)
+        moves = found.free - best.free
+        is_new = ~best.is_summit | (np.einsum("ar,ars,as->a", moves, best.information, moves) > 1e-4)
+        is_higher = is_new & (height(found) > height(best))
+        rival = either(is_higher, best, either(is_new & (height(found) > height(rival)), found, rival))
+        best, starts = either(is_higher, (found, others), (best, starts))
+    return best, rival, starts
 
 
 def _peaks(fitter: Fitter, starts: np.ndarray, maximum: Solution) -> Solution:

@@ -6,6 +6,7 @@ A value is inside the interval unless data simulated from that fit seldom give s
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -21,7 +22,7 @@ from mlejax.inference.profiler import Task, by_quantity
 from mlejax.inference.quantities import Quantities
 from mlejax.replication.batches import in_parallel
 from mlejax.resampling.fits import Fits, Found
-from mlejax.solving.solution import amend, select
+from mlejax.solving.solution import Outcome, amend, join, select
 
 _DATA_SETS = {50: 39_999, 10_000: 9_999, math.inf: 1_999}  # by the most rows times parameters squared
 _FEWEST_BEYOND, _USUAL_BEYOND = 5, 50  # simulated roots beyond a limit's
@@ -29,9 +30,21 @@ _TIE = 1e-3  # counts often give equal roots, and rounding must not part them
 _MOST_FAILED = 0.1
 
 
+class Roots(NamedTuple):
+    value: np.ndarray
+    is_at_an_end: np.ndarray  # the quantity's estimate
+
+
 def calibrated(fits: Fits, z: float, targets: np.ndarray) -> Found:
     profiler, tail = fits.inference.profiler, ndtr(-z)
-    work = (fits.data_set(0).rows or 1) * fits.inference.quantities.layout.size**2
+    if profiler.fitter.problem.conditions.penalty:
+        raise ModelError(
+            "Calibration cannot draw again a measurement that a penalty may hold. Give such a measurement a "
+            'model of its own, in ml.joint, or use method="profile".'
+        )
+    size, outcome = fits.inference.quantities.layout.size, fits.inference.solution.outcome[0]
+    is_rough = size > 1 and outcome in (Outcome.KINK, Outcome.WALL)  # and so slow to fit
+    work = math.inf if is_rough else (fits.data_set(0).rows or 1) * size**2
     usual = next(count for most, count in _DATA_SETS.items() if work <= most)
     count = fits.resamples or max(usual, min(round(_USUAL_BEYOND / tail) - 1, 10**6))
     if (count + 1) * tail < _FEWEST_BEYOND - 1e-9:
@@ -44,12 +57,15 @@ def calibrated(fits: Fits, z: float, targets: np.ndarray) -> Found:
 
     def adjusted_root(work: tuple[Task, Station]) -> float:
         task, station = work
-        roots = task.side * _simulated_roots(fits, task, station, count, start)
-        roots = roots[~np.isnan(roots)]
+        roots, is_at_an_end = _simulated_roots(fits, task, station, count, start)
+        roots = task.side * roots[~np.isnan(roots)]
         failed.append(count - len(roots))
         if len(roots) < (1 - _MOST_FAILED) * count:
             return math.nan
         chance = (1 + np.count_nonzero(roots >= station.root - _TIE)) / (1 + len(roots))
+        # Near a boundary, one tail can rule out every value. Both together never do (Feldman and Cousins).
+        if is_at_an_end.mean() >= tail:
+            chance = max(chance, np.mean(np.abs(roots) >= abs(station.root) - _TIE) / 2)
         # An estimate that can err only one way, as a maximum does for an upper end, has one tail to spend on.
         if profiler.is_at_wall(task) and roots.min() > -_TIE:
             one_sided.append(True)
@@ -83,21 +99,19 @@ def calibrated(fits: Fits, z: float, targets: np.ndarray) -> Found:
     return Found(by_quantity(limits, len(fits)), notes=tuple(notes))
 
 
-def _simulated_roots(fits: Fits, task: Task, station: Station, count: int, start: str) -> np.ndarray:
+def _simulated_roots(fits: Fits, task: Task, station: Station, count: int, start: str) -> Roots:
     """Positive where the estimate is below the station's value. Every station draws on the same seed."""
     try:
         experiment = fits.simulator().at(fits.values(station.point.free), fits.seed(int(task.row)))
     except ModelError:  # at these values the density cannot be tabulated
-        return np.full(count, np.nan)
+        return Roots(np.full(count, np.nan), np.zeros(count, bool))
     truth = experiment.problem.into_basis(experiment.truth)
     with np.errstate(all="ignore"):
         refits = (experiment.fit(indices, start) for indices in experiment.replicates.batches(count))
-        return np.concatenate(
-            [_roots(replace(each, sandwich=None), int(task.target), truth) for each in refits]
-        )
+        return join([_roots(replace(each, sandwich=None), int(task.target), truth) for each in refits])
 
 
-def _roots(inference: Inference, target: int, truth: np.ndarray) -> np.ndarray:
+def _roots(inference: Inference, target: int, truth: np.ndarray) -> Roots:
     """For the hypothesis that the quantity has the value that it has at `truth`."""
     fitter, summit = inference.fitter, inference.solution
     value = np.asarray(_quantities(inference.quantities, fitter.problem, truth))[target]
@@ -113,7 +127,9 @@ def _roots(inference: Inference, target: int, truth: np.ndarray) -> np.ndarray:
         return amend(drop, is_worth_rounding, lambda some: drops(rows[some], True))
 
     drop = amend(np.full(len(summit.loglik), np.nan), summit.is_summit, drops)
-    return np.sign(value - inference.estimates.value[:, target]) * np.sqrt(2 * np.maximum(drop, 0.0))
+    estimate, se, _ = select(inference.estimates, (slice(None), target))
+    is_at_an_end = np.isin(summit.outcome, [Outcome.BOUNDARY, Outcome.RUNAWAY]) & ~(se > 0)
+    return Roots(np.sign(value - estimate) * np.sqrt(2 * np.maximum(drop, 0.0)), is_at_an_end)
 
 
 _quantities = jax.jit(Quantities.__call__)

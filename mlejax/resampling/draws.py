@@ -180,6 +180,8 @@ class Draws:
                 "as lying beyond it, and any standard error or bias comes from the rest.",
                 targets[self.unknown[targets] > 0],
             )
+        if self.inference.fitter.problem.conditions.penalty:
+            notes.append("The penalty was the same in every refit, so any measurement in it counts as exact.")
         if self._solution.outcome == Outcome.BOUNDARY and len(targets):
             notes.append("With the fit on a boundary, the bootstrap of the other quantities is only a guide.")
         return notes

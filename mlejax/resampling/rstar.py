@@ -32,8 +32,8 @@ def rstar(fits: Fits, z: float, targets: np.ndarray) -> Found:
     profiler, conditions = fits.inference.profiler, fits.inference.fitter.problem.conditions
     if conditions.constraints or conditions.penalty:
         raise ModelError(
-            'r* is for a plain likelihood, with no constraints or penalty. Use method="calibrated", or write '
-            "the model in parameters that are free."
+            "r* is for a plain likelihood, with no constraints or penalty. Under constraints use "
+            'method="calibrated", and give a measurement that a penalty holds its own model, in ml.joint.'
         )
     shape = (len(fits), len(targets), 2)
     limits = Limits(np.full(shape, np.nan), np.full(shape, Ending.INAPPLICABLE))
