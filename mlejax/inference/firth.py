@@ -6,7 +6,7 @@ tilted to peak there.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
@@ -16,6 +16,7 @@ from mlejax.errors import ModelError
 from mlejax.inference.adjusted_roots import NODE_COUNTS, REFUSAL, Equations, find_roots
 from mlejax.inference.intervals import Inference
 from mlejax.inference.profile import Limits
+from mlejax.inference.profile_search import Ending
 from mlejax.inference.profiler import Profiler
 from mlejax.likelihood.adjustments import Tilt, Tilted, jeffreys
 from mlejax.likelihood.conditions import Conditions
@@ -33,6 +34,7 @@ from mlejax.tracing.jaxprs import own_function
 from mlejax.variates.quadrature import LOG_INTEGRAL
 
 _NEARLY_THERE = 0.5  # twice the gain in log-likelihood that a climb may leave
+_RULED_OUT = 1.96  # a root of twice the drop in the plain log-likelihood
 _LINEAR_REACH = 3.0  # standard errors within which a tilt is linear
 
 
@@ -46,27 +48,40 @@ class Reduced(NamedTuple):
 class PenalisedInference(Inference):
     """A covariate that is far out gives Jeffreys' term a peak of its own, which can outweigh the data.
 
-    So where the plain profile interval leaves out the estimate, this one's reaches as far as that does.
+    Where that shows, a profile interval reaches as far as the plain likelihood's does.
     """
 
     rival: Solution  # the next highest peak, with the outcome STALLED where there is none
     plain: Inference
 
     def limits(self, method: str, z: float, targets: np.ndarray) -> Limits:
-        own, (fitter, maximum) = super().limits(method, z, targets), (self.plain.fitter, self.plain.solution)
-        if method == "wald":
+        own = super().limits(method, z, targets)
+        if method == "wald" or not (is_outweighed := self._is_outweighed).any():
             return own
-        is_far = self.solution.is_summit & (
-            maximum.loglik - fitter.evaluate(self.solution.free).loglik > z**2 / 2
+        return _wider(own, self._plain_limits(is_outweighed, z, targets))
+
+    @cached_property
+    def _is_outweighed(self) -> np.ndarray:
+        """Whether there is a second peak, or the plain profile rules out an estimate."""
+        drop = self.plain.solution.loglik - self.plain.fitter.evaluate(self.solution.free).loglik
+        is_far = self.solution.is_summit & ~self.rival.is_summit & (drop > _RULED_OUT**2 / 2)
+        coefficients = np.arange(len(self.quantities.layout.names))
+        limits = self._plain_limits(is_far, _RULED_OUT, coefficients).value
+        is_beyond = (limits - self.estimates.value[:, coefficients, None]) * [-1, 1] < 0
+        return self.rival.is_summit | is_beyond.any(axis=(1, 2))
+
+    def _plain_limits(self, is_wanted: np.ndarray, z: float, targets: np.ndarray) -> Limits:
+        """The others are NaN, with the ending UNFINISHED."""
+        shape = (len(is_wanted), len(targets), 2)
+        blank = Limits(np.full(shape, np.nan), np.full(shape, Ending.UNFINISHED))
+        if not is_wanted.any():
+            return blank
+        maximum = self.plain.solution.judged(Outcome.STALLED, ~is_wanted)
+        return either(
+            is_wanted,
+            Inference(self.plain.fitter, maximum, self.quantities).limits("profile", z, targets),
+            blank,
         )
-        if not is_far.any():
-            return own
-        plain = Inference(fitter, maximum.judged(Outcome.STALLED, ~is_far), self.quantities).limits(
-            method, z, targets
-        )
-        is_beyond = (plain.value - self.estimates.value[:, targets, None]) * [-1, 1] < 0
-        is_wider = is_beyond[..., ::-1] & ~((plain.value - own.value) * [-1, 1] < 0)
-        return Limits(*(np.where(is_wider, *parts) for parts in zip(plain, own, strict=True)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,8 +116,13 @@ class TiltedInference(Inference):
                 (level, self.maximum.judged(Outcome.STALLED, ~has_root)),
             ]
         )
-        is_wider = ((plain.value - own.value) * [-1, 1] > 0) | np.isnan(plain.value) | np.isinf(plain.value)
-        return Limits(*(np.where(is_wider, *parts) for parts in zip(plain, own, strict=True)))
+        return _wider(own, plain)
+
+
+def _wider(own: Limits, plain: Limits) -> Limits:
+    is_wider = ((plain.value - own.value) * [-1, 1] > 0) | np.isinf(plain.value)
+    is_wider |= np.isnan(plain.value) & (plain.ending != Ending.UNFINISHED)
+    return Limits(*(np.where(is_wider, *parts) for parts in zip(plain, own, strict=True)))
 
 
 def require_reducible(model: Model, data: Data, has_conditions: bool) -> None:
