@@ -9,7 +9,7 @@ if not jax.config.read("jax_enable_x64"):
     jax.config.update("jax_enable_x64", True)
     jax.clear_caches()  # an earlier trace keeps its NumPy constants in float32
 
-from mlejax import families, special, variates
+from mlejax import families, plot, special, variates
 from mlejax.compose.binned import binned
 from mlejax.compose.censored import censored
 from mlejax.compose.joint import joint
@@ -36,6 +36,9 @@ from mlejax.fitting.significance import HypothesisTest
 from mlejax.likelihood.likelihood import Likelihood
 from mlejax.modelling.domains import covariance, integers, interval, ordered, positive, real, simplex, unit
 from mlejax.modelling.model import Model
+from mlejax.sharing.files import load, save
+from mlejax.sharing.report import report
+from mlejax.sharing.saved import Saved
 from mlejax.simulation.schemes import CensoringScheme, censoring
 from mlejax.solving.solution import Status
 from mlejax.studies.coverage import coverage
@@ -45,7 +48,7 @@ from mlejax.studies.simulate import simulate
 from mlejax.studies.sizing import SampleSize
 from mlejax.studies.study import CoverageStudy
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 __all__ = [
     "Bootstrap",
@@ -71,6 +74,7 @@ __all__ = [
     "Profile",
     "Region",
     "SampleSize",
+    "Saved",
     "Status",
     "binned",
     "censored",
@@ -84,15 +88,19 @@ __all__ = [
     "integers",
     "interval",
     "joint",
+    "load",
     "lr_test",
     "mixture",
     "normalised",
     "ordered",
+    "plot",
     "positive",
     "power",
     "real",
     "regression",
+    "report",
     "sample_size",
+    "save",
     "simplex",
     "simulate",
     "special",

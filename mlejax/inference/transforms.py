@@ -1,6 +1,7 @@
 """Where each observation lies in its own fitted distribution."""
 
 import math
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -31,7 +32,7 @@ def trace_ranges(model: Model, data: Data, who: str) -> Program:
         def at(x: jax.Array) -> jax.Array:
             return jnp.stack(jnp.broadcast_arrays(*log_tails(latent, x, params | columns), x)[:2])
 
-        lower, upper = _ends(model, columns, is_count)
+        lower, upper = seen_ends(jnp, model, columns, is_count)
         return at(lower), at(upper)
 
     return trace_on_data(ranges, _ROLE, ranges, model, data)
@@ -51,7 +52,7 @@ def trace_expected_counts(model: Model, data: Data, edges: tuple[float, ...]) ->
     return trace_on_data(expected, _ROLE, expected, model, data)
 
 
-def _ends(model: Model, columns: Values, is_count: bool) -> tuple[Any, Any]:
+def seen_ends(library: ModuleType, model: Model, columns: Values, is_count: bool) -> tuple[Any, Any]:
     """The response is known to be above the first, and at most the second."""
     x, observation = columns[str(model.response)], model.observation
     if observation is None:
@@ -61,4 +62,4 @@ def _ends(model: Model, columns: Values, is_count: bool) -> tuple[Any, Any]:
         is_exact = columns[EVENT] != 0
     else:
         lower, upper, is_exact = x, columns[UPPER], x == columns[UPPER]
-    return jnp.where(is_exact, x - is_count, lower), jnp.where(is_exact, x, upper)
+    return library.where(is_exact, x - is_count, lower), library.where(is_exact, x, upper)

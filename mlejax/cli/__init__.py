@@ -1,0 +1,1 @@
+"""The `mlejax` command, and the files that it reads."""

@@ -1,0 +1,1 @@
+"""Results as files: JSON, CSV and a page of HTML."""
