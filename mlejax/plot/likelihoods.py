@@ -175,7 +175,7 @@ def names_of(fit: Fit, *given: Any) -> list[str]:
 
 
 def _spread(values: Any, points: int = _POINTS) -> Any:
-    return np.linspace(*values, points) if np.shape(values) == (2,) else values
+    return np.linspace(values[0], values[1], points) if np.shape(values) == (2,) else values
 
 
 def _draw(
