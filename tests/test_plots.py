@@ -225,7 +225,7 @@ def test_a_fit_that_ran_away_is_drawn_with_its_status():
     plots = [drawn(plot.density, fit), drawn(plot.profile, fit, "p:x"), drawn(plot.forest, fit)]
     assert all("no_finite_mle" in ax.get_title("left") for ax in plots)
     np.testing.assert_allclose(line(plots[0], "fitted")[1], [1 / 3, 2 / 3], atol=1e-5)
-    assert "95% interval, 0.3554 to inf" in legend(plots[1])
+    assert "95% interval, 0.355373 to inf" in legend(plots[1])
 
 
 def test_coverage_and_the_zip_plot_count_failures_as_misses(study):

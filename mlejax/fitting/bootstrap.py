@@ -168,7 +168,7 @@ class Bootstrap(_Summary):
         return self._fit._by_name(self._fit._fixed, self._draws.corrected)
 
     def confint(self, level: float = 0.95, method: str = "percentile") -> Intervals:
-        """By "percentile" or "bca", from these draws."""
+        """By "percentile", "bca" or, if they are parametric, "corrected", from these draws."""
         return Intervals(self._table(level, method), self._fit._problem.layout)
 
     def derive(

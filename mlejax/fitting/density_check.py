@@ -72,5 +72,6 @@ def looks_like_a_density(fitter: Fitter, solution: Solution) -> list[str]:
             return []
     return [
         "logpdf is never negative, even far from the estimate, so it seems to return a density, not a "
-        f"log-density. If so, these estimates and standard errors are wrong. {_USE_THE_LOG}"
+        f"log-density. If so, these estimates and standard errors are wrong. {_USE_THE_LOG} "
+        "If it returns minus the log-likelihood, as a minimiser would want, change its sign."
     ]

@@ -33,8 +33,8 @@ def require_wald(methods: Iterable[str]) -> None:
     """For a fit whose covariance is a sandwich."""
     if set(methods) != {"wald"}:
         raise ModelError(
-            "A likelihood ratio or a profile takes the model at its word, so it would ignore the robust "
-            'covariance or the sampling weights. Use method="wald".'
+            "This method takes the model at its word, so it would ignore the robust covariance or the "
+            'sampling weights. Use method="wald", or for an interval, "rows_bca".'
         )
 
 

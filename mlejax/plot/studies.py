@@ -84,6 +84,7 @@ def coverage(study: Any, names: str | Sequence[str] | None = None, *, ax: Axes |
         ax.set_yticks(range(len(rows)), [literal(short(row)) for row in rows])
         ax.set_ylim(len(rows) - 0.5, -0.5)
         ax.margins(x=0.25)
+        ax.set_xlim(*np.clip(ax.get_xlim(), -2, 102))
         return finish(ax, "coverage (%)", "quantity", title, caution)
     if sizes[-1] >= 8 * sizes[0]:
         ax.set_xscale("log")

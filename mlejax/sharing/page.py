@@ -16,7 +16,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-
   margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.5rem }
 h2 { font-size: 1.15rem; margin-top: 2.2rem; border-bottom: 1px solid #ccc; break-after: avoid }
-p { max-width: 48rem; margin: .5rem 0 }
+p { max-width: 48rem; margin: .5rem 0; white-space: pre-wrap }
 section > div { overflow-x: auto }
 table { border-collapse: collapse; margin: .8rem 0; font-variant-numeric: tabular-nums; font-size: .93rem }
 th, td { padding: .2rem .7rem; white-space: nowrap }
