@@ -1,4 +1,5 @@
 import gc
+import os
 from pathlib import Path
 
 import jax
@@ -6,6 +7,7 @@ import pytest
 
 MAPS = Path("/proc/self/maps")
 
+os.environ["MPLBACKEND"] = "agg"  # no test opens a window
 gc.set_threshold(100_000)  # tracing makes millions of objects that live on, and each pass walks them again
 
 

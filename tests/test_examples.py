@@ -3,10 +3,13 @@
 import re
 import runpy
 
+import matplotlib.pyplot as plt
 import pytest
 from examples import ROOT, with_thorough
 
 EXPECTED = {
+    "animations.py": ["mu = 152.178"],
+    "old_faithful_picture.py": ["54.6149"],
     "articles.py": ["-1549.9909", "-1560.9583"],
     "lung_cancer.py": ["-1132.4387", "Coverage of 95% intervals in 2,000 replicates"],
     "sea_level.py": ["4.6884  4.3771  4.9997", "4.6884  4.4904  5.2607"],
@@ -35,6 +38,10 @@ PAGES = {
 
 # Left to `make test-all`: the scripts and pages whose models other tests fit too.
 THOROUGH_SCRIPTS = [
+    "animations.py",
+    "old_faithful_picture.py",
+    "lung_cancer.py",
+    "articles.py",
     "old_faithful.py",
     "beta_symmetric.py",
     "hurricane_maria.py",
@@ -64,11 +71,17 @@ THOROUGH_PAGES = [
     "bootstrap.md",
     "bias.md",
     "power.md",
+    "plots.md",
+    "saving.md",
+    "choosing.md",
+    "coming-from.md",
+    "getting-started.md",
 ]
 
 
 @pytest.mark.parametrize("script", with_thorough(SCRIPTS, THOROUGH_SCRIPTS))
-def test_a_worked_analysis_prints_its_known_answers(script, capsys):
+def test_a_worked_analysis_prints_its_known_answers(script, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     runpy.run_path(str(SCRIPTS[script]))
     output = capsys.readouterr().out
     for text in EXPECTED[script]:
@@ -80,4 +93,5 @@ def test_the_code_on_a_page_runs_and_its_fits_succeed(page, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page].read_text(), re.DOTALL)), names)
+    plt.close("all")
     assert names["fit"].status == "ok"
