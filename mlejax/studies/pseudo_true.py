@@ -112,13 +112,14 @@ def _mean_and_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _unseen(tails: np.ndarray) -> np.ndarray:
     """The influence of terms that are too rare for any pool to have drawn, which no spread of theirs shows.
 
-    In a Pareto tail, the sum of the k largest is a power of k.
+    In a Pareto tail, the sum of the k largest is a power of k. If that is over 1/2 the variance is finite,
+    and the spread is the whole error.
     """
     outer, inner = np.median(tails, axis=0).T
     with np.errstate(all="ignore"):
         power = np.log10(inner / outer).clip(min=0)
         unseen = outer / (_RANKS[1] ** power - _RANKS[0] ** power) / len(tails) ** power
-    return np.where(outer > 0, unseen, 0.0)
+    return np.where((outer > 0) & (power <= 0.5), unseen, 0.0)
 
 
 @jax.jit
