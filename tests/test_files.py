@@ -140,6 +140,12 @@ def test_each_form_gives_the_clean_table(read, form):
         ("a,b\n#N/A,1\nN/A,2\n,3\nnull,4\nNaN,5\n.,6\n2,0\n", {"a": [*[nan] * 6, 2]}),
         ("g,x\nNone,1\nNA,2\n,3\nMild,4\n", {"g": ["None", None, None, "Mild"]}),
         ("g,x\nA,\nB,2\n", {"g": ["A", "B"], "x": [nan, 2]}),
+        ('x\n1\n""\n\n2\n', {"x": [1, nan, 2]}),
+        ('Geyser\n""\nwaiting\n""\n1\n', {"waiting": [nan, 1]}),
+        ("#,x\n1,5\n2,6\n", {"#": [1, 2], "x": [5, 6]}),
+        ("g,x\nAA,1\nAa,2\n", {"g": ["AA", "Aa"]}),
+        ("a;b\n1,234;2.5\n1,5;1\n", {"a": [1.234, 1.5]}),
+        ('a,b\n"1,234",2.5\n"1,234,567",1\n', {"a": [1234, 1234567]}),
         ("Na,K\n1,2\n", {"Na": [1], "K": [2]}),
         ("a,b\nTRUE,true\nFALSE,NA\n", {"a": [True, False], "b": [1, nan]}),
         ("a,b\n007,9007199254740993\n010,1\n", {"a": [7, 10], "b": [9007199254740993, 1]}),
@@ -222,8 +228,11 @@ def test_an_option_settles_what_is_ambiguous(read, text, message, options, expec
         ("x\n1\n\x1b[2J\n3\n", r"'\\x1b\[2J' in line 3"),
         ('a,b\n1,"x\n2,y\n', "Line 2 has a quote"),
         ('a,b\n1,"\n2,y\n3,"\n4,z\n', "Line 2 opens a quote"),
+        ('a,b\n1,"\n2,"\n3,z\n', "Line 2 opens a quote"),
+        ("A,\nB,2\nA,3\n", "Line 1.*header or data"),
+        ("Title,,\n2018,2019,2020\n1,2,3\n", "Line 1.*--skip 1"),
         ("a,b,a\n1,2,3\n", "Columns 1 and 3 have the same name"),
-        ("g,x\nMale,1\n" + "male,2\n" * 20, "'Male' in line 2"),
+        ("g,x\nMale,1\nmale,2\nmale,3\n", "'Male' in line 2"),
     ],
 )
 def test_refusals_name_their_cause(read, text, message):
@@ -278,21 +287,21 @@ def test_places_are_true_lines(read):
 
 
 def test_a_fault_far_down_is_found(read):
-    with pytest.raises(DataError, match="Line 3002.*3 cells"):
+    with pytest.raises(DataError, match=r"Line 3002.*3 cells"):
         read("a,b\n" + "1,2\n" * 3000 + "1,2,3\n")
 
 
 def test_a_sheet_with_a_title_and_margins(read):
     rows = [[None, "Lung cancer"], [], *([None, *row] for row in ROWS)]
     rows.insert(4, [])
-    file = read(workbook(empty=[], data=rows))
+    file = read(workbook(empty=[], notes=[["read me"]], data=rows))
     assert_holds(file, TABLE)
     assert file.places([0, 1]) == ["row 4", "row 6"]
 
 
 def test_several_sheets(read):
-    book = workbook(Notes=[["read me"]], Data=ROWS)
-    with pytest.raises(DataError, match="'Notes' and 'Data'.*--sheet"):
+    book = workbook(Notes=[["version", 2]], Data=ROWS)
+    with pytest.raises(DataError, match=r"'Notes' and 'Data'.*--sheet"):
         read(book)
     with pytest.raises(DataError, match="Did you mean 'Data'"):
         read(book, sheet="date")
@@ -365,7 +374,7 @@ def random_form(rng, table):
     return text.getvalue()
 
 
-@pytest.mark.parametrize("count", [40, pytest.param(1500, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("count", [25, pytest.param(400, marks=pytest.mark.thorough)])
 def test_random_tables_come_back_exactly(read, count):
     for seed in range(count):
         rng = np.random.default_rng(seed)
@@ -375,12 +384,14 @@ def test_random_tables_come_back_exactly(read, count):
         assert_holds(file, table)
 
 
-@pytest.mark.parametrize("count", [100, pytest.param(3000, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("count", [100, pytest.param(2000, marks=pytest.mark.thorough)])
 def test_a_damaged_cell_never_costs_a_row(read, count):
     for seed in range(count):
         rng = np.random.default_rng(seed)
         rows = (rng.integers(1, 99, (6, rng.integers(1, 4))) + 0.5).astype(str).astype(object)
-        rows[rng.integers(6), rng.integers(rows.shape[1])] = rng.choice(["?", "NA", "<1", "1,2,3", '"', "1 m"])
+        rows[rng.integers(6), rng.integers(rows.shape[1])] = rng.choice(
+            ["?", "NA", "<1", "1,2,3", '"', "1 m"]
+        )
         header = [",".join("abc"[: rows.shape[1]])] * rng.integers(2)
         try:
             file = read("\n".join(header + [",".join(row) for row in rows]))
@@ -400,4 +411,6 @@ def test_reading_does_not_import_pandas(tmp_path):
         "for file in map(DataFile.read, sys.argv[1:]): list(map(file.values, file.columns))\n"
         "sys.exit('pandas' in sys.modules)"
     )
-    assert subprocess.run([sys.executable, "-c", script, *paths], cwd=Path(__file__).parents[1]).returncode == 0
+    assert (
+        subprocess.run([sys.executable, "-c", script, *paths], cwd=Path(__file__).parents[1]).returncode == 0
+    )

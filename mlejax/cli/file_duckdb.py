@@ -9,7 +9,7 @@ from typing import Any
 
 @contextmanager
 def opened(data: bytes) -> Iterator[tuple[Any, str]]:
-    """A connection, and a copy of the data as an SQL literal. It would take a user's path for a glob or URL."""
+    """A connection, and the quoted path of a copy. It would take a user's own path for a glob or a URL."""
     import duckdb
 
     with TemporaryDirectory() as folder:

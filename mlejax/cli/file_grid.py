@@ -52,7 +52,8 @@ class Grid:
 
 def flattened(rows: Iterable[list[str]]) -> tuple[np.ndarray, np.ndarray]:
     """Cells and widths. Rows go in batches, since Python's strings take several times NumPy's room."""
-    rows, cells, widths = iter(rows), [np.array([], TEXT)], []
+    rows, cells = iter(rows), [np.array([], TEXT)]
+    widths: list[int] = []
     while batch := list(islice(rows, 500)):
         widths += map(len, batch)
         cells.append(np.array(list(map(str.strip, chain.from_iterable(batch))), TEXT))

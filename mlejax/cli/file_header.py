@@ -47,7 +47,7 @@ def _below_title(grid: Grid, rows: np.ndarray, head: list[list[str]], header: bo
     first_data = next((row for row in range(comments, len(head)) if is_data(head[row])), len(head))
     if first_data == comments:  # the last comment may be a header, as NumPy writes it
         names = head[comments - 1] if comments else []
-        names = names[1:] if names[:1] == ["#"] else names
+        names = names[1:] if names[:1] == ["#"] and len(names) > width else names
         return comments - (len(names) == width and _is_wordy(names))
 
     def fullness(row: int) -> tuple[bool, int, bool]:
@@ -66,7 +66,7 @@ def _below_title(grid: Grid, rows: np.ndarray, head: list[list[str]], header: bo
 def _is_header(grid: Grid, rows: np.ndarray, head: list[list[str]]) -> bool:
     first, below = head[0], head[1:]
     if _is_wordy(first):
-        if any(map(_WORD.match, first)):
+        if _names_the_numbers(first, below[0] if below else []):
             return True
     elif not _may_be_names(first, below):
         return False
@@ -76,9 +76,18 @@ def _is_header(grid: Grid, rows: np.ndarray, head: list[list[str]]) -> bool:
     )
 
 
+def _names_the_numbers(names: list[str], following: list[str]) -> bool:
+    """Unlike a title, or a row of data whose numbers are missing."""
+    pairs = list(zip(names, following, strict=False))[names[0] == "" :]  # R leaves the first name empty
+    is_named = [bool(_WORD.match(name)) for name, cell in pairs if is_number(cell)]
+    return any(map(_WORD.match, names)) and 2 * sum(is_named) >= len(is_named)
+
+
 def _may_be_names(first: list[str], below: list[list[str]]) -> bool:
     """Whether a row with numbers in it stands out from those below, as "site, 2019, 2020" does."""
-    columns = [[cells[position] for cells in below if position < len(cells)] for position in range(len(first))]
+    columns = [
+        [cells[position] for cells in below if position < len(cells)] for position in range(len(first))
+    ]
     if any(
         _WORD.match(cell) and not is_value(cell) and cell not in column
         for cell, column in zip(first, columns, strict=True)

@@ -129,4 +129,6 @@ def _ends_with_its_sum(values: np.ndarray) -> bool:
     above = values[:-1][np.isfinite(values[:-1])].astype(np.float64)
     with np.errstate(all="ignore"):
         is_sum = np.isclose(values[-1], above.sum(), rtol=1e-12, atol=0)
-    return bool(is_sum and np.count_nonzero(above) >= _FEWEST_SUMMED and abs(values[-1]) > np.abs(above).max())
+    return bool(
+        is_sum and np.count_nonzero(above) >= _FEWEST_SUMMED and abs(values[-1]) > np.abs(above).max()
+    )

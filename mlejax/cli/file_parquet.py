@@ -51,7 +51,9 @@ def read(data: bytes, decimal: str | None) -> ParquetTable:
             connection.execute(f"CREATE TABLE data AS FROM read_parquet({path}, hive_partitioning = false)")
             schema = connection.execute(f"SELECT name, num_children FROM parquet_schema({path})").fetchall()
         except duckdb.Error:
-            raise DataError("It starts as Parquet does, but is damaged or cut short. Save it again.") from None
+            raise DataError(
+                "It starts as Parquet does, but is damaged or cut short. Save it again."
+            ) from None
     relation = connection.table("data")
     if not len(relation):
         raise DataError("It has no rows of data.")

@@ -3,15 +3,17 @@
 import io
 import re
 import zipfile
+import zlib
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from mlejax.cli.file_grid import Grid, flattened
-from mlejax.cli.file_values import UNCALCULATED
+from mlejax.cli.file_grid import SAMPLE, Grid, flattened
+from mlejax.cli.file_values import UNCALCULATED, is_value
 from mlejax.errors import DataError, listing, suggestion
 
+_DAMAGED = (zipfile.BadZipFile, zlib.error, NotImplementedError, ElementTree.ParseError)
 _FORMULA = re.compile(
     rb'<c r="([A-Z]+)(\d+)"([^>]*)>\s*<f[^>]*?(?:/>|>[^<]*</f>)\s*(?:<v ?/>|<v>([^<]*)</v>)?\s*</c>'
 )
@@ -23,12 +25,12 @@ def read(data: bytes, sheet: str | None, skip: int | None) -> Grid:
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         name = _only_sheet(book) if sheet is None else _named_sheet(book, sheet)
-        rows: list[list[Any]] = book.get_sheet_by_name(name, load_merged_cells=False).to_python(False, preserve_errors=True)
-    except python_calamine.CalamineError:
+        rows, formulas = _rows(book, name), _uncalculated(data, name)
+    except (python_calamine.CalamineError, *_DAMAGED):
         raise DataError(
-            "It is an archive, or a workbook that is damaged or has a password. Save the table as xlsx or CSV."
+            "It is an archive, or a workbook that is damaged or has a password. Save it as xlsx or CSV."
         ) from None
-    for row, column in _uncalculated(data, name):
+    for row, column in formulas:
         rows += [[] for _ in range(row + 1 - len(rows))]
         rows[row] += [""] * (column + 1 - len(rows[row]))
         rows[row][column] = UNCALCULATED
@@ -40,6 +42,17 @@ def read(data: bytes, sheet: str | None, skip: int | None) -> Grid:
     return Grid(cells, widths, lambda: range(skip + 1, skip + 1 + len(rows)), "row", is_typed=is_typed)
 
 
+def _rows(book: Any, name: str, most: int | None = None) -> list[list[Any]]:
+    """From the first row and column of the sheet, or the first few from where its cells start."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    return sheet.to_python(skip_empty_area=most is not None, nrows=most, preserve_errors=True)
+
+
+def _holds_values(rows: list[list[Any]]) -> bool:
+    """Unlike a sheet that is empty, or has only notes."""
+    return any(is_value(_text(cell).strip()) for row in rows for cell in row)
+
+
 def _only_sheet(book: Any) -> str:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -49,7 +62,7 @@ def _only_sheet(book: Any) -> str:
         if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
     ]
     if len(names) > 1:
-        names = [name for name in names if book.get_sheet_by_name(name, load_merged_cells=False).start is not None]
+        names = [name for name in names if _holds_values(_rows(book, name, SAMPLE))] or names
     if len(names) > 1:
         raise DataError(f"It has the sheets {listing(map(repr, names), 12)}. Choose one with --sheet.")
     if not names:
@@ -75,7 +88,9 @@ def _text(cell: Any) -> str:
 
 
 def _uncalculated(data: bytes, sheet: str) -> list[tuple[int, int]]:
-    """Formulas that a library wrote and no spreadsheet has worked out. The reader gives them as empty, or 0."""
+    """Formulas that no spreadsheet has worked out, which the reader gives as empty or 0."""
+    if not data.startswith(b"PK"):  # xls
+        return []
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
@@ -84,7 +99,7 @@ def _uncalculated(data: bytes, sheet: str) -> list[tuple[int, int]]:
             link = next(value for key, value in entry.items() if key.endswith("}id"))
             target = next(entry.attrib["Target"] for entry in links if entry.get("Id") == link)
             formulas = _FORMULA.findall(archive.read(target[1:] if target[0] == "/" else f"xl/{target}"))
-    except (zipfile.BadZipFile, KeyError):  # xls and ods
+    except KeyError:  # ods
         return []
     is_stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
     all_zero = is_stale and all(value == b"0" for *_, value in formulas)

@@ -1,4 +1,4 @@
-"""Delimited text as a grid. DuckDB proposes the delimiter, and `csv`, which skips nothing, splits the rows."""
+"""Delimited text as a grid. DuckDB proposes the delimiter, and `csv`, which skips no row, splits it."""
 
 import csv
 import io
@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
-
-import numpy as np
 
 from mlejax.cli import file_duckdb
 from mlejax.cli.file_grid import SAMPLE, Grid, flattened, shown
@@ -31,6 +29,8 @@ def read(
     text = "".join(text.split("\n", min(skipped, len(text) + 1))[skipped:])
     lines = [line[0] for line in islice(re.finditer(r"(?m)^.*\S.*", text), SAMPLE)]
     mark = _named(delimiter) if delimiter is not None else _delimiter(lines, decimal, text, skipped)
+    if '\n""\n' in text and not _even_rows("\n".join(lines), mark):
+        text = _with_missing_values(text)
 
     def numbering() -> list[int]:
         reader, starts = _reader(text, mark), [skipped + 1]
@@ -43,13 +43,13 @@ def read(
         cells, widths = flattened(_reader(text, mark))
     except csv.Error as error:
         raise DataError(
-            f"Line {numbering()[-1]} has a quote that is not closed at the end of its cell, or a cell that is "
-            f"too long ({str(error)!r}). Correct it, or give the right --delimiter."
+            f"Line {numbering()[-1]} has a quote that is not closed at the end of its cell, or a cell that "
+            f"is too long ({str(error)!r}). Correct it, or give the right --delimiter."
         ) from None
     is_quoted = all(line.startswith('"') for line in lines)
     grid = Grid(cells, widths, numbering, delimiter=mark, has_quoted_labels=is_quoted)
     if len(widths) < text.count("\n") + (not text.endswith("\n")):
-        _refuse_swallowed_rows(grid, mark)
+        _refuse_swallowed_rows(grid, _reader(text, mark), mark)
     return grid
 
 
@@ -71,6 +71,13 @@ def _decoded(data: bytes, encoding: str | None) -> str:
     return text
 
 
+def _with_missing_values(text: str) -> str:
+    """In a lone column pandas writes one as "", which is no blank row. Below a title, it is."""
+    numbers = re.search(r'(?m)^(""\n)*[-+\d.,eE"]*\d"?$', text)
+    start = numbers.start() if numbers else len(text)
+    return text[:start] + re.sub(r'(?m)^""$', "NA", text[start:])
+
+
 def _named(delimiter: str) -> str:
     mark = _NAMED.get(delimiter.lower(), delimiter)
     if len(mark) != 1 or mark in '"\r\n':
@@ -79,17 +86,17 @@ def _named(delimiter: str) -> str:
 
 
 def _reader(text: str, delimiter: str, strict: bool = True) -> Any:
-    lines: Iterator[str] = io.StringIO(text)
+    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # smaller than a StringIO
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _delimiter(lines: list[str], decimal: str | None, text: str, skipped: int) -> str:
-    lines = [line for line in lines if not line.startswith("#")] or lines
+    lines = [line for line in lines if not line.startswith("# ")] or lines
     sample = "\n".join(lines)
     proposed = _sniffed(sample) if re.search(r"[;\t|]", sample) else ","
-    # One semicolon in a title or a comment is enough for the sniffer, so its answer must do as well as commas.
+    # One semicolon in a title is enough for the sniffer, so its answer must do as well as commas.
     best = max(proposed, ",", key=lambda delimiter: _even_rows(sample, delimiter))
     if best != "," and _even_rows(sample, best):
         return best
@@ -136,13 +143,14 @@ def _commas_are_in_numbers(lines: list[str], decimal: str | None, text: str, ski
     if decimal == ",":
         return True
     above = lines[: lines.index(numeric[0])]
-    if above and "," not in above[-1]:
+    if not above:
+        if any("," in line for line in set(lines) - set(numeric)):
+            return False
+    elif "," not in above[-1]:
         labels = [line.partition(",")[0] for line in numeric]
         if len(labels) == 1 or labels != [str(row + 1) for row in range(len(labels))]:  # not R's row names
             return True
-    elif above and ", " not in above[-1]:  # unlike "weight, kg"
-        return False
-    elif not above and any("," in line for line in set(lines) - set(numeric)):
+    elif ", " not in above[-1]:  # unlike "weight, kg"
         return False
     number = skipped + text.split("\n").index(example) + 1
     raise DataError(
@@ -152,16 +160,13 @@ def _commas_are_in_numbers(lines: list[str], decimal: str | None, text: str, ski
     )
 
 
-def _refuse_swallowed_rows(grid: Grid, delimiter: str) -> None:
+def _refuse_swallowed_rows(grid: Grid, rows: Iterator[list[str]], delimiter: str) -> None:
     """Two stray quotes, such as ditto marks, make one cell of all the rows between them."""
-    for cell in np.flatnonzero(np.strings.find(grid.cells, "\n") >= 0):
-        row = int(np.searchsorted(grid.starts, cell, side="right")) - 1
-        later = [line.split(delimiter) for line in grid.cells[cell].split("\n")]
-        width = grid.widths[row]
-        if sum(map(len, later)) - len(later) >= (len(later) - 1) * (width - 1) and any(
-            is_number(part.strip()) for parts in later for part in parts
-        ):
-            raise DataError(
-                f"Line {grid.numbers[row]} opens a quote that runs over what look like rows of data: "
-                f"{shown(grid.cells[cell])}. Remove the stray quote."
-            )
+    for row, cells in enumerate(rows):
+        for cell in cells:
+            has_whole_rows = "\n" in cell and cell.count(delimiter) >= cell.count("\n") * (len(cells) - 1)
+            if has_whole_rows and any(map(is_number, cell.replace(delimiter, " ").split())):
+                raise DataError(
+                    f"Line {grid.numbers[row]} opens a quote that runs over what look like rows of data: "
+                    f"{shown(cell)}. Remove the stray quote."
+                )

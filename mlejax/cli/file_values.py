@@ -17,6 +17,8 @@ MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL
 UNCALCULATED = "#FORMULA?"  # stands for a formula that was saved without its value
 # Among words these may be levels.
 _MISSING_NUMBERS = MISSING | {"na", "NAN", "N/a", "Null", "None", ".", "\\N"}
+_MOST_LEVELS = 100  # more are labels, which may differ by case alone
+_GENOTYPE = re.compile(r"(([a-z])\2)+")  # AA and Aa are meant to differ
 _TRUTH = {"true": 1.0, "false": 0.0}
 _NO_SYMBOLS = str.maketrans("", "", "%$€£¥ ")
 
@@ -75,17 +77,20 @@ class Cells:
             mark, numbers = ",", parsed(self.texts, ",")
         if numbers is None:
             return None
-        for character in OTHER:
-            # The reading is in doubt if every cell with some mark is like 1,234.
-            rows = np.flatnonzero(holds(self.texts, character))
-            if len(rows) and all(EITHER_WAY.fullmatch(self.texts[row]) for row in rows):
-                if holds(self.texts, OTHER[character]).any() or not self._is_decimal(character):
-                    raise DataError(
-                        f"Column {self.name!r} holds {self._cell(rows[0])}, where {character!r} may mark "
-                        f"decimals or thousands. Give --decimal '{character}' for decimals, or "
-                        f"--decimal '{OTHER[character]}' for thousands."
-                    )
-                return numbers if character == mark else parsed(self.texts, character)
+        is_marked = {character: holds(self.texts, character) for character in OTHER}
+        for character in OTHER:  # the reading is in doubt if every cell with some mark is like 1,234
+            rows = np.flatnonzero(is_marked[character])
+            if not len(rows) or not EITHER_WAY.fullmatch(self.texts[rows[0]]):
+                continue
+            if not is_marked[OTHER[character]].any() and self._is_decimal(character):
+                as_decimal = numbers if character == mark else parsed(self.texts, character)
+                return numbers if as_decimal is None else as_decimal
+            if all(map(EITHER_WAY.fullmatch, self.texts[rows].tolist())):
+                raise DataError(
+                    f"Column {self.name!r} holds {self._cell(rows[0])}, where {character!r} may mark "
+                    f"decimals or thousands. Give --decimal '{character}' for decimals, or "
+                    f"--decimal '{OTHER[character]}' for thousands."
+                )
         return numbers
 
     def _is_decimal(self, mark: str) -> bool:
@@ -130,11 +135,12 @@ class Cells:
         counts = Counter(texts)
         levels = {text: None if text in MISSING else unicodedata.normalize("NFC", text) for text in counts}
         usual: dict[str, str] = {}
-        for text, count in counts.most_common():
+        for text, _ in counts.most_common() if len(counts) <= _MOST_LEVELS else ():
+            if levels[text] is None:
+                continue
             plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
             other = usual.setdefault(plain, text)
-            # Short or common spellings, such as the genotypes AA and Aa, are meant to differ.
-            if levels[text] != levels[other] and len(plain) > 2 and 20 * count <= counts[other]:
+            if levels[text] != levels[other] and not _GENOTYPE.fullmatch(plain):
                 raise DataError(
                     f"Column {self.name!r} holds {self._cell(texts.index(text))}, but {shown(other)} "
                     "elsewhere, and they would be two levels. Spell them alike, or clearly apart."
