@@ -81,7 +81,6 @@ FORMS = {
     "decimal commas": EUROPEAN,
     "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
     "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"'),
-    "aligned": "  time  dose  sex\n   306   1.5  male\n   455  2.25  female \n  1010    -3  male\n",
     "byte-order mark": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -94,7 +93,6 @@ FORMS = {
     "details of an export": "Source,Mayo\nExported,2024-01-05\n\n" + CLEAN,
     "groups above names": "Outcome,Covariates,\n" + CLEAN,
     "comments": "# from 1994, version 2\n# checked\n" + CLEAN,
-    "numpy header": "# " + CLEAN.replace(",", " "),
     "numpy header with commas": "# " + CLEAN,
     "excel's sep": "sep=;\n" + EUROPEAN,
     "names": " TIME , Do se,Sex \n" + BODY,
@@ -102,7 +100,6 @@ FORMS = {
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters in data": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "write.csv": '"","time","dose","sex"\n"1",306,1.5,"male"\n"2",455,2.25,"female"\n"3",1010,-3,"male"\n',
-    "write.table": '"time" "dose" "sex"\n"1" 306 1.5 "male"\n"2" 455 2.25 "female"\n"3" 1010 -3 "male"\n',
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
@@ -110,6 +107,26 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_clean_table(read, form):
     assert_holds(read(FORMS[form]), TABLE)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "  time  dose  sex\n   306   1.5  male\n   455  2.25  female \n  1010    -3  male\n",
+        "# " + CLEAN.replace(",", " "),
+        '"time" "dose" "sex"\n"1" 306 1.5 "male"\n"2" 455 2.25 "female"\n"3" 1010 -3 "male"\n',
+    ],
+)
+def test_columns_between_spaces_need_the_option(read, text):
+    with pytest.raises(DataError, match="--delimiter, such as space"):
+        read(text).values("time")
+    assert_holds(read(text, delimiter="space"), TABLE)
+
+
+def test_names_that_are_numbers_need_the_option(read):
+    with pytest.raises(DataError, match="--header"):
+        read("site,2019\nA,1\nB,2\n").values("2019")
+    assert_holds(read("site,2019\nA,1\nB,2\n", header=True), {"2019": [1, 2]})
 
 
 @pytest.mark.parametrize(
@@ -177,12 +194,8 @@ def test_values(read, text, expected):
         ("Geyser\nwaiting\n1\n2\n", "Line 2.*--skip 1", {"skip": 1}, {"waiting": [1, 2]}),
         ("Rows,2\n\na,b\n1,2\n3,4\n", "Line 3.*--skip 2", {"skip": 2}, {"a": [1, 3]}),
         ("Geyser\n1.5,2\n3.5,4\n", "Line 1.*--skip 1", {"skip": 1}, {"column2": [2, 4]}),
-        ("site,2019\nA,1\nB,2\n", "Line 1.*--header", {"header": True}, {"2019": [1, 2]}),
-        ("2019,2020\n1.5,2\n", "Line 1.*--header", {"header": True}, {"2019": [1.5]}),
         ("0\n1.5\n2.5\n", "Line 1.*--no-header", {"header": False}, {"x": [0, 1.5, 2.5]}),
-        ("A,1\nB,2\n", "--no-header", {"header": False}, {"column2": [1, 2]}),
         ("a,b\nr1,1,2\nr2,3,4\n", "row names.*--header", {"header": True}, {"a": [1, 3], "b": [2, 4]}),
-        ("1,5 2,5\n3,5 4,5\n", "--decimal", {"decimal": ","}, {"column2": [2.5, 4.5]}),
         ("g,x\né,1\n".encode("cp1252"), "Line 2.*--encoding", {"encoding": "cp1252"}, {"g": ["é"]}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}, TABLE),
     ],

@@ -78,7 +78,7 @@ def table(grid: Grid, skip: int | None, header: bool | None, decimal: str | None
 def _names(grid: Grid, header: int, rows: np.ndarray, width: int, is_declared: bool | None) -> list[str]:
     """One for each cell of a row, and empty where the header gives none."""
     names = grid.row(header)
-    if names[0] == "#" and len(names) == width + 1:
+    if names[0] == "#" and len(names) == width + 1:  # as NumPy writes a header
         names = names[1:]
     names[0] = names[0].removeprefix("# ")
     even = rows[grid.widths[rows] == width]

@@ -1,9 +1,8 @@
-"""Delimited text as a grid. DuckDB proposes the delimiter, and `csv`, which skips no row, splits it."""
+"""Delimited text as a grid. DuckDB finds the delimiter, and `csv`, which skips no row, splits it."""
 
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -17,7 +16,7 @@ from mlejax.errors import DataError
 _NONE = "\0"  # no text holds it
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "none": _NONE}
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # Excel's first line
-_SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}( \d{3})+([.,]\d+)?")
+_COMMA_NUMBER = re.compile(r"(?m)(?:^|(?<=[;|\t ]))[-+]?(\d{1,3}(\.\d{3})+|\d+),\d+([eE][-+]?\d+)?(?=$|[;|\t ])")
 
 
 def read(
@@ -28,8 +27,10 @@ def read(
         delimiter, skipped = delimiter or declared[1], max(skipped, 1)
     text = "".join(text.split("\n", min(skipped, len(text) + 1))[skipped:])
     lines = [line[0] for line in islice(re.finditer(r"(?m)^.*\S.*", text), SAMPLE)]
-    mark = _named(delimiter) if delimiter is not None else _delimiter(lines, decimal, text, skipped)
-    if '\n""\n' in text and not _even_rows("\n".join(lines), mark):
+    mark = _named(delimiter) if delimiter is not None else _delimiter(lines, decimal)
+    if delimiter is None and decimal is None:
+        _refuse_doubtful_commas(lines, mark, text, skipped)
+    if mark == _NONE and '\n""\n' in text:
         text = _with_missing_values(text)
 
     def numbering() -> list[int]:
@@ -41,10 +42,10 @@ def read(
 
     try:
         cells, widths = flattened(_reader(text, mark))
-    except csv.Error as error:
+    except csv.Error:
         raise DataError(
             f"Line {numbering()[-1]} has a quote that is not closed at the end of its cell, or a cell that "
-            f"is too long ({str(error)!r}). Correct it, or give the right --delimiter."
+            "is too long. Correct it, or give the right --delimiter, such as space."
         ) from None
     is_quoted = all(line.startswith('"') for line in lines)
     grid = Grid(cells, widths, numbering, delimiter=mark, has_quoted_labels=is_quoted)
@@ -85,79 +86,38 @@ def _named(delimiter: str) -> str:
     return mark
 
 
-def _reader(text: str, delimiter: str, strict: bool = True) -> Any:
+def _reader(text: str, delimiter: str) -> Any:
     lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # smaller than a StringIO
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
 
-def _delimiter(lines: list[str], decimal: str | None, text: str, skipped: int) -> str:
-    lines = [line for line in lines if not line.startswith("# ")] or lines
-    sample = "\n".join(lines)
-    proposed = _sniffed(sample) if re.search(r"[;\t|]", sample) else ","
-    # One semicolon in a title is enough for the sniffer, so its answer must do as well as commas.
-    best = max(proposed, ",", key=lambda delimiter: _even_rows(sample, delimiter))
-    if best != "," and _even_rows(sample, best):
-        return best
-    if _commas_are_in_numbers(lines, decimal, text, skipped):
-        return " " if _has_spaced_columns(lines) else _NONE
-    return " " if not _even_rows(sample, ",") and _has_spaced_columns(lines) else ","
-
-
-def _sniffed(sample: str) -> str:
-    """It answers "," if nothing else divides the rows."""
+def _delimiter(lines: list[str], decimal: str | None) -> str:
+    """DuckDB's choice. It is not shown the commas that may be decimal ones, which it would count as columns."""
     import duckdb
 
-    # It would count decimal commas as columns, and doubled quotes make it give up.
-    plain = re.sub(r'"[^"]*"|,', "_", sample)
-    with file_duckdb.opened(plain.encode()) as (connection, path), connection:
-        options = "quote = '', comment = '', null_padding = true, strict_mode = false, all_varchar = true"
+    sample = _COMMA_NUMBER.sub("0", re.sub(r'"[^"]*"', "_", "\n".join(lines)))
+    options = "quote = '', comment = '', null_padding = true, strict_mode = false, all_varchar = true"
+    with file_duckdb.opened(sample.encode()) as (connection, path), connection:
         try:
-            return connection.execute(f"SELECT Delimiter FROM sniff_csv({path}, {options})").fetchone()[0]
+            (mark,) = connection.execute(f"SELECT Delimiter FROM sniff_csv({path}, {options})").fetchone()
         except duckdb.Error:
-            return ","
+            raise DataError("Its columns could not be made out. Give the --delimiter.") from None
+    return mark if mark in (sample.rpartition("\n")[2] if mark == decimal else sample) else _NONE
 
 
-def _even_rows(sample: str, delimiter: str) -> int:
-    """How many rows it divides alike, or 0 if it leaves most of them whole."""
-    widths: Counter[int] = Counter()
-    with suppress(csv.Error):  # reading the whole file will say where
-        widths.update(map(len, _reader(sample, delimiter, strict=False)))
-    whole = widths.pop(1, 0)
-    return max(widths.values(), default=0) if widths.total() >= whole else 0
-
-
-def _has_spaced_columns(lines: list[str]) -> bool:
-    divided = [line.strip() for line in lines if re.search(r"\S[ \t]+\S", line)]
-    numeric = [line for line in divided if any(map(is_number, line.split()))]
-    return 2 * len(numeric) >= len(lines) > 0 and not all(map(_SPACED_THOUSANDS.fullmatch, numeric))
-
-
-def _commas_are_in_numbers(lines: list[str], decimal: str | None, text: str, skipped: int) -> bool:
-    """Whether 3,5 is one number, and not two. The header says, and otherwise the user must."""
-    numeric = [line for line in lines if all(map(is_number, line.split()))]
-    example = next((line for line in numeric if "," in line), None)
-    if example is None or 2 * len(numeric) < len(lines) or re.search(r",\s", example):
-        return False
-    if decimal == ",":
-        return True
-    above = lines[: lines.index(numeric[0])]
-    if not above:
-        if any("," in line for line in set(lines) - set(numeric)):
-            return False
-    elif "," not in above[-1]:
-        labels = [line.partition(",")[0] for line in numeric]
-        if len(labels) == 1 or labels != [str(row + 1) for row in range(len(labels))]:  # not R's row names
-            return True
-    elif ", " not in above[-1]:  # unlike "weight, kg"
-        return False
-    number = skipped + text.split("\n").index(example) + 1
-    raise DataError(
-        f"In line {number}, {shown(example)}, a comma may divide columns or be part of a number. "
-        "Say which: --delimiter ',' for columns, --decimal ',' for decimal commas, or --delimiter none "
-        "--decimal '.' for thousands."
-    )
+def _refuse_doubtful_commas(lines: list[str], mark: str, text: str, skipped: int) -> None:
+    """Only a header says whether 3,5 is one number or two, and "weight, kg" does not."""
+    example = next(filter(_COMMA_NUMBER.fullmatch, lines), None)
+    words = [line for line in lines if not is_number(line.strip())]
+    is_settled = words and (mark != "," or len(words) > len(lines) / 2 or ", " not in words[-1])
+    if example and not is_settled:
+        raise DataError(
+            f"In line {skipped + text.splitlines().index(example) + 1}, {shown(example)}, a comma may divide "
+            "columns or be part of a number. Say which: --delimiter ',' for columns, --decimal ',' for decimal "
+            "commas, or --delimiter none --decimal '.' for thousands."
+        )
 
 
 def _refuse_swallowed_rows(grid: Grid, rows: Iterator[list[str]], delimiter: str) -> None:

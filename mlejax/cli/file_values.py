@@ -120,7 +120,7 @@ class Cells:
         if (row := first_unread(".,")) is not None:
             cure = "Correct the cell, or leave it empty if it is missing. Delete a row that is not data."
             if re.search(r"\d[ \t;|]+[-+]?\d", texts[row]):
-                cure = "Give the --delimiter if that is several columns, and otherwise correct the cell."
+                cure = "If that is several columns, give the --delimiter, such as space. Otherwise correct it."
             return DataError(f"Column {self.name!r} holds {self._cell(row)}, which is not a number. {cure}")
         if self.decimal:
             return DataError(

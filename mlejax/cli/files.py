@@ -81,12 +81,19 @@ class DataFile:
         found = self.find(column)
         positions = [position for position, name in enumerate(self.columns) if name == found]
         if not positions:
-            have = listing(map(repr, self.columns), 12)
-            raise DataError(f"There is no column {column!r}, only {have}.{suggestion(column, self.columns)}")
+            raise DataError(self.lacks(column))
         if len(positions) > 1:
             numbers = listing(position + 1 for position in positions)
             raise DataError(f"Columns {numbers} have the same name, {found!r}. Give each its own.")
         return self._table.values(positions[0], as_numbers)
+
+    def lacks(self, column: str) -> str:
+        hint = suggestion(column, self.columns)
+        if self.columns[0] in ("x", "column1"):
+            hint = " If the first row holds the names, give --header."
+        elif len(self.columns) == 1 and column.casefold() in self.columns[0].casefold():
+            hint = " If that is several columns, give the --delimiter, such as space."
+        return f"There is no column {column!r}, only {listing(map(repr, self.columns), 12)}.{hint}"
 
     def places(self, rows: Sequence[int]) -> list[str]:
         """Where these rows, counted from 0, are in the file: "line 7"."""
