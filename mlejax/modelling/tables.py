@@ -1,6 +1,6 @@
 """Users' tables, whichever library made them, as NumPy columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from mlejax.errors import DataError, listing, suggestion
 
 _MOST_CODES = 5  # numbers written as text that can pass for the names of levels
+_MOST_PLACES = 5
 _PLAIN_LEVELS = ("string", "integer", "floating", "boolean", "mixed-integer-float", "empty")
 
 
@@ -56,6 +57,7 @@ class Table:
 
     columns: dict[Any, Any]  # each is replaced by its `Column` when it is first read
     kept: np.ndarray | None = None  # their positions, or None for all
+    places: Callable[[list[int]], list[str]] | None = None  # of rows in a file, such as "line 7"
     _index: list[Any] = field(default_factory=list)  # that of the first pandas column to be read
 
     @classmethod
@@ -106,7 +108,12 @@ class Table:
         return f"The data have no column {name!r}; they have {have}.{suggestion(name, self)}"
 
     def rows_named(self, mask: np.ndarray) -> str:
-        return rows_named(mask, self.kept)
+        if self.places is None:
+            return rows_named(mask, self.kept)
+        rows = np.flatnonzero(in_any_entry(mask))
+        rows = rows if self.kept is None else self.kept[rows]
+        named = rows[:_MOST_PLACES].tolist()
+        return listing(self.places(named) + [f"{len(rows) - len(named):,} more"] * (len(rows) > len(named)))
 
     def require_present(self, column: Column, name: str) -> None:
         if (missing := column.is_missing).any():
