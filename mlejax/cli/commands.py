@@ -91,6 +91,7 @@ def fit(
                 if not is_doubtful(result):
                     raise
                 remarks.append(f"No study was run. {error}")
+        are_new = (intervals.method, intervals.level) != ("wald", 0.95)  # which the fit's own table has
         if output.report is not None:
             study = attached.get("coverage", True)
             ml.report(result, output.report, intervals=intervals, coverage=study, seed=simulating.seed)
@@ -99,7 +100,7 @@ def fit(
             result,
             attached,
             is_doubtful=is_doubtful(result, intervals),
-            shown=[result, *attached.values()],
+            shown=[result, *(each for each in attached.values() if each is not intervals or are_new)],
             tabled=intervals if fitting.interval or fitting.level else result,
             remarks=remarks,
         )

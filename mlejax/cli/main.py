@@ -58,7 +58,7 @@ def main(arguments: Sequence[str]) -> int:
 def _refusal(error: Exception, as_json: bool) -> Answer:
     code = Code.BAD_INPUT
     if isinstance(error, typer.TyperException):
-        message = f"{error.format_message()} See --help."
+        message = f"{error.format_message().removesuffix('.')}. See --help."
     elif fault := fault_in_model_file(error):
         message = fault
     elif isinstance(error, ValueError):

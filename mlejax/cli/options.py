@@ -10,6 +10,7 @@ import typer
 
 
 def option(panel: str, metavar: str | None, help: str, *names: str, **settings: Any) -> Any:
+    metavar = metavar or " "  # a flag, for which typer would show a type
     return typer.Option(
         *names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False, **settings
     )
@@ -18,7 +19,8 @@ def option(panel: str, metavar: str | None, help: str, *names: str, **settings: 
 _data, _model, _shape, _fitting, _study, _output = (
     functools.partial(option, panel) for panel in ("Data", "Model", "Response", "Fitting", "Study", "Output")
 )
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 
 @dataclass(frozen=True)

@@ -26,19 +26,21 @@ _MOST_CHECKED, _LANDMARKS = 4, 16  # rows, and responses
 
 
 def typed_model(base: Base, source: Source | None, column: str | None, has_formula: bool) -> Model:
-    """Symbols that are neither the response nor columns are parameters, and real unless declared."""
+    """Symbols that are neither the response nor columns are parameters, whether or not they are declared."""
     text, declared = base.density or base.log_density or "", named_domains(base.param)
-    symbols = [name for name in _symbols(text) if name not in declared or name == base.response]
+    formula = _parsed(text)
+    scalars = {each.name: each for each in formula.free_symbols if each.is_Symbol}
+    symbols = [name for name in _in_order(scalars, text) if name not in declared]
     response = base.response or _response(symbols, source, column)
     undeclared = [name for name in symbols if name != response and name not in (source or ())]
     if has_formula and (undeclared or not declared):
         raise ModelError(
-            "With --formula, give every parameter a --param, since its domain sets its link. The formula acts "
-            f"on the first. {listing(undeclared) or 'The density'} has none."
+            "With --formula, give every parameter a --param, since its domain sets its link. The formula "
+            f"acts on the first. {listing(undeclared) or 'The density'} has none."
         )
     if not (declared or undeclared):
         raise ModelError("Every symbol of the density is a column. Name its parameters with --param.")
-    params = declared | dict.fromkeys(undeclared)
+    params = declared | {name: _widest_domain(formula, scalars[name]) for name in undeclared}
     if not has_formula:
         params = {name: params[name] for name in _in_order(params, text)}
     make = Model.from_density if base.density else Model.from_sympy
@@ -48,9 +50,9 @@ def typed_model(base: Base, source: Source | None, column: str | None, has_formu
 
 def reading_of(model: Model) -> str:
     """How the symbols were taken, since a misspelt column would pass for a parameter."""
-    params = (f"{name} in {each}" for name, each in model.params.items())
-    columns = (f"{argument} is the column {name!r}" for argument, name in model.column_names.items())
-    return f"In the density, {listing(columns, 12)}. Its parameters are {listing(params, 12)}."
+    params = (f"{name}: {each}" for name, each in model.params.items())
+    columns = (repr(name) + f" as {symbol}" * (symbol != name) for symbol, name in model.column_names.items())
+    return f"The density reads {listing(columns, 12)}. Its parameters are {listing(params, 12)}."
 
 
 def proven_support(fit: Fit) -> Any:
@@ -64,14 +66,14 @@ def proven_support(fit: Fit) -> Any:
             totals.append(f"{total} over {support}")
     raise ModelError(
         f"A density's total must be 1, but at {describe_point(model.params, fit._param_arrays)} it is "
-        f"{listing(totals[:3])}. Check the formula, and give its range with --support and its parameters' with "
-        "--param. --normalise finds a missing constant. If that has no parameter in it, --unchecked gives the "
-        "right estimates with a shifted log-likelihood."
+        f"{listing(totals[:3])}. Check the formula, and give its range with --support and its parameters' "
+        "with --param. --normalise finds a missing constant. If that has no parameter in it, --unchecked "
+        "gives the right estimates with a shifted log-likelihood."
     )
 
 
 def with_support(fit: Fit, support: Any) -> Fit:
-    return replace(fit, _request=replace(fit._request, model=altered(fit.model, support=support)))
+    return replace(fit, _request=fit._request._replace(model=altered(fit.model, support=support)))
 
 
 def _wrong_total(fit: Fit, support: Any) -> str | None:
@@ -98,16 +100,21 @@ def _wrong_total(fit: Fit, support: Any) -> str | None:
     return None
 
 
-def _symbols(text: str) -> list[str]:
+def _widest_domain(formula: Any, symbol: Any) -> Any:
+    """None leaves it real. A sigma that only ever appears squared would be as likely to come out negative."""
+    is_indexed = any(each.is_Indexed and each.base.name == symbol.name for each in formula.free_symbols)
+    return positive() if not is_indexed and formula.xreplace({symbol: -symbol}) == formula else None
+
+
+def _parsed(text: str) -> Any:
     from mlejax.symbolic.deadline import within
     from mlejax.symbolic.model import MOST_SECONDS
     from mlejax.symbolic.text import parse
 
     try:
-        formula = within(MOST_SECONDS, lambda: parse(text))
+        return within(MOST_SECONDS, lambda: parse(text))
     except TimeoutError:
         raise ModelError(f"The density is too intricate: sympy took over {MOST_SECONDS} s on it.") from None
-    return _in_order({each.name for each in formula.free_symbols if each.is_Symbol}, text)
 
 
 def _in_order(names: Collection[str], text: str) -> list[str]:

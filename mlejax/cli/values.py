@@ -66,7 +66,9 @@ def named_domains(texts: Iterable[str] | None) -> dict[str, Any]:
             name, *rest = (part.strip() for part in re.split("[:=]", pair, maxsplit=1))
             if name in found:
                 raise ValueError(f"--param gives {name!r} twice.")
-            found[name] = domain("--param", rest[0]) if rest else domains.real()
+            if not rest:
+                raise ValueError(f"--param needs NAME:DOMAIN, as in mu:real or sigma:positive, not {pair!r}.")
+            found[name] = domain("--param", rest[0])
     return found
 
 
@@ -76,7 +78,8 @@ def domain(option: str, text: str) -> Any:
         text = f"interval({text})"
     name, _, inside = text.strip().removesuffix(")").partition("(")
     make = _DOMAINS[choice(option, name, _DOMAINS)]
-    given = numbers(option, inside) if inside.strip() else []
+    ends = inside.replace("None,", "-inf,").replace("None", "inf")
+    given = numbers(option, ends) if ends.strip() else []
     try:
         return make(*(int(each) if each.is_integer() else each for each in given))
     except TypeError:

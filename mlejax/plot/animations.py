@@ -167,8 +167,8 @@ def _animation(
     def draw_all(iteration: int) -> None:
         draw(iteration)
         values = listing((f"{short(name)} = {trace._scalars[name][iteration]:.5g}" for name in names), 5)
-        progress = f"Iteration {iteration} of {len(trace) - 1}, negative log-likelihood {-trace.loglik[iteration]:.7g}"
-        heading.set_text(f"{progress}\n{literal(values)}")
+        cost = f"negative log-likelihood {-trace.loglik[iteration]:.7g}"
+        heading.set_text(f"Iteration {iteration} of {len(trace) - 1}, {cost}\n{literal(values)}")
 
     draw_all(0)
     figure.draw_without_rendering()

@@ -10,10 +10,10 @@ from mlejax.errors import ModelError
 from mlejax.fitting.result import Fit
 from mlejax.likelihood.density import trace_density
 from mlejax.likelihood.likelihood import evaluate
-from mlejax.modelling.layout import Values, describe_point, read_all_values
+from mlejax.modelling.layout import describe_point, read_all_values
 from mlejax.plot.bins import edges, extent, grid
 from mlejax.plot.sample import Sample
-from mlejax.plot.style import BLUE, GREY, INK, PALE, VERMILION, Axes, axes, finish, literal, series, short
+from mlejax.plot.style import BLUE, GREY, INK, PALE, VERMILION, Axes, axes, finish, literal, marker, series, short
 
 _MOST_TICKS = 1_000  # in a rug
 _MOST_DOTS = 100  # beyond which the probabilities of counts are drawn as a line
@@ -50,10 +50,13 @@ def density(
     ax = axes(ax)
     tallest = draw_histogram(ax, sample, cuts, rug)
     name = "standard normal" if sample.is_residual else "fitted" + ", mean over rows" * sample.rows_differ
-    draw_curve(ax, sample, x, fitted, color=BLUE, label=name)
+    draw_curve(ax, sample, x, fitted, color=BLUE, label=name, zorder=3)
     for j, (share, curve) in enumerate(sample.curves.components(x, sample.params) if components else []):
         label = f"component {j + 1} ({share:.1%})"
-        ax.plot(x, curve, linewidth=1.3, label=label, **series(1 + j % 4))
+        dots: Any = {"marker": marker(j + 1), "markersize": 4, "fillstyle": "none", "linestyle": "none"}
+        shown = np.where(curve > 0, curve, np.nan)
+        style = series(1 + j % 4) | (dots if sample.is_count and len(x) <= _MOST_DOTS else {})
+        ax.plot(x, shown, linewidth=1.3, label=label, **style)
     if true is not None:
         ax.plot(x, true, color=INK, linestyle=":", linewidth=2, label="true")
     set_height(ax, tallest, fitted, true)
@@ -106,7 +109,8 @@ def observation(
         else:
             inside = np.linspace(max(lower, x[0]), min(upper, x[-1]), 256)
             ax.fill_between(inside, curves.density(inside, values), alpha=0.35, **shading)
-        seen = f"{f'{lower:.6g} < ' * bool(lower > -np.inf)}{sample.label}{f' ≤ {upper:.6g}' * bool(upper < np.inf)}"
+        seen = f"{lower:.6g} < " * bool(lower > -np.inf) + sample.label
+        seen += f" ≤ {upper:.6g}" * bool(upper < np.inf)
     _name_ticks(ax, sample)
     set_height(ax, np.exp(log) * (lower == upper), heights)
     title = f"The likelihood of {seen}, at {describe_point(sample.model.params, values)}"
@@ -127,31 +131,17 @@ def draw_histogram(ax: Axes, sample: Sample, cuts: np.ndarray, rug: bool) -> flo
         cuts[:-1] + widths / 2, heights, fill * widths, color=PALE, edgecolor=GREY, linewidth=0.5, label=label
     )
     if rug and not sample.is_count and not sample.model.counts:
-        is_exact, seen = (
-            sample.lower == sample.upper,
-            np.where(np.isfinite(sample.lower), sample.lower, sample.upper),
-        )
-        is_open = np.isinf(sample.lower) | np.isinf(sample.upper)
-        for rows, shape, height, name in ((is_exact, "|", 0.015, None), (is_open, "x", 0.05, "censored")):
-            values = np.unique(seen[rows & (seen >= cuts[0]) & (seen <= cuts[-1])])
-            if len(values):
-                values = values[np.linspace(0, len(values) - 1, min(len(values), _MOST_TICKS)).astype(int)]
-                style = {
-                    "color": INK,
-                    "markersize": 7 if shape == "|" else 4,
-                    "markeredgewidth": 0.6,
-                    "label": name,
-                }
-                ax.plot(
-                    values, np.full(len(values), height), shape, transform=ax.get_xaxis_transform(), **style
-                )
+        lower, upper = sample.lower, sample.upper
+        _draw_rug(ax, lower[lower == upper], cuts, 0.015, marker="|", markersize=7)
+        limits = np.append(lower[np.isinf(upper)], upper[np.isinf(lower)])
+        _draw_rug(ax, limits, cuts, 0.05, marker="x", markersize=4, label="censored")
     _name_ticks(ax, sample)
     return float(heights.max())
 
 
 def draw_curve(ax: Axes, sample: Sample, x: np.ndarray, heights: np.ndarray, **style: Any) -> Any:
     is_dotted = sample.is_count and len(x) <= _MOST_DOTS
-    kind = {"marker": "o", "markersize": 4.5, "linestyle": "none"} if is_dotted else {"linewidth": 2}
+    kind: Any = {"marker": "o", "markersize": 4.5, "linestyle": "none"} if is_dotted else {"linewidth": 2}
     return ax.plot(x, heights, **kind, **style)[0]
 
 
@@ -166,9 +156,17 @@ def height_label(sample: Sample) -> str:
     return "probability" if sample.is_count else "density"
 
 
+def _draw_rug(ax: Axes, values: np.ndarray, cuts: np.ndarray, height: float, **style: Any) -> None:
+    values = np.unique(values[(values >= cuts[0]) & (values <= cuts[-1])])
+    if len(values):
+        values = values[np.linspace(0, len(values) - 1, min(len(values), _MOST_TICKS)).astype(int)]
+        style |= {"color": INK, "linestyle": "none", "markeredgewidth": 0.6}
+        ax.plot(values, np.full(len(values), height), transform=ax.get_xaxis_transform(), **style)
+
+
 def _name_ticks(ax: Axes, sample: Sample) -> None:
     if levels := sample.levels:
-        slant: Values = {"rotation": 40, "ha": "right"} if sum(map(len, levels)) > 60 else {}
+        slant: Any = {"rotation": 40, "ha": "right"} if sum(map(len, levels)) > 60 else {}
         ax.set_xticks(range(len(levels)), [literal(short(level)) for level in levels], **slant)
     elif sample.is_count:
         ax.locator_params(axis="x", integer=True)

@@ -8,6 +8,7 @@ import numpy as np
 from mlejax.display.report import percent
 from mlejax.errors import ModelError
 from mlejax.fitting.result import Fit
+from mlejax.plot.style import method_title
 from mlejax.plot.style import GREY, Axes, axes, caution_of, chosen, finish, literal, marker, series, short
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def forest(
 
 
 def _table(result: Any) -> "pd.DataFrame":
-    source = result.confint() if isinstance(result, Fit) else result
+    source: Any = result.confint() if isinstance(result, Fit) else result
     table = source.to_frame() if hasattr(source, "to_frame") else None
     if table is None or not {"estimate", "lower", "upper"} <= set(table.columns):
         raise ModelError(f"forest draws fits and intervals, but was given a {type(result).__name__}.")
@@ -94,7 +95,7 @@ def _row_labels(table: "pd.DataFrame") -> list[str]:
 
 def _kind(table: "pd.DataFrame") -> str:
     if "method" in table and len(table):
-        return f"{percent(table['level'].iloc[0])} {table['method'].iloc[0].replace('wald', 'Wald')}"
+        return f"{percent(table['level'].iloc[0])} {method_title(table['method'].iloc[0])}"
     return "95% percentile" if "bias" in table else "95% Wald"
 
 

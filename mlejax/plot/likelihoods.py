@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlejax.display.report import percent
+from mlejax.display.report import figures, percent
 from mlejax.errors import ModelError, listing
 from mlejax.fitting.profiles import Quantity, locate
 from mlejax.fitting.result import Fit
@@ -59,7 +59,9 @@ def profile(
     _draw(ax, curve.values[order], curve.loglik[order], "profile", peak, se)
     if not is_at_wall:
         lower, upper = inference.limits("profile", z, np.array([target])).value[0, 0]
-        _draw_cut_off(ax, curve.maximum - z**2 / 2, f"{percent(level)} interval, {lower:.4g} to {upper:.4g}")
+        ends = figures([lower, upper], upper - lower)
+        label = "cut-off" if np.isnan([lower, upper]).any() else f"interval, {ends[0]} to {ends[1]}"
+        _draw_cut_off(ax, curve.maximum - z**2 / 2, f"{percent(level)} {label}")
     name = short(curve.name)
     return finish(ax, name, _height(fit), f"Profile likelihood of {name}", _caution(fit))
 
@@ -175,7 +177,7 @@ def names_of(fit: Fit, *given: Any) -> list[str]:
 
 
 def _spread(values: Any, points: int = _POINTS) -> Any:
-    return np.linspace(*values, points) if np.shape(values) == (2,) else values
+    return np.linspace(values[0], values[1], points) if np.shape(values) == (2,) else values
 
 
 def _draw(

@@ -43,7 +43,7 @@ def loglik_at(fit: Fit, names: Sequence[str], points: np.ndarray) -> np.ndarray:
 def surface(fit: Fit, names: Sequence[str], box: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A grid over the box, which has a row of two ends for each name, and the log-likelihood on it."""
     count = int(np.clip(np.sqrt(_MOST_TERMS / (fit._data.rows or 1)), 16, 150))
-    x, y = np.meshgrid(*(np.linspace(*ends, count) for ends in box))
+    x, y = np.meshgrid(*(np.linspace(low, high, count) for low, high in box))
     return x, y, loglik_at(fit, names, np.stack([x, y], axis=-1))
 
 

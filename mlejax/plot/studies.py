@@ -7,6 +7,7 @@ import numpy as np
 
 from mlejax.display.report import percent
 from mlejax.errors import ModelError, listing
+from mlejax.plot.style import method_title
 from mlejax.plot.style import (
     BLUE,
     GREY,
@@ -46,7 +47,7 @@ def coverage(study: Any, names: str | Sequence[str] | None = None, *, ax: Axes |
         share=100 * table["coverage"], low=100 * low, high=100 * high, row=_row_labels(table)
     )
     levels, sizes = table["level"].unique(), np.unique(table["n"])
-    table["kind"] = table["method"] + (
+    table["kind"] = table["method"].map(method_title) + (
         table["level"].map(lambda x: f" {percent(x)}") if len(levels) > 1 else ""
     )
     kinds, rows = list(table["kind"].unique()), list(table["row"].unique())
@@ -83,6 +84,7 @@ def coverage(study: Any, names: str | Sequence[str] | None = None, *, ax: Axes |
         ax.set_yticks(range(len(rows)), [literal(short(row)) for row in rows])
         ax.set_ylim(len(rows) - 0.5, -0.5)
         ax.margins(x=0.25)
+        ax.set_xlim(*np.clip(ax.get_xlim(), -2, 102))
         return finish(ax, "coverage (%)", "quantity", title, caution)
     if sizes[-1] >= 8 * sizes[0]:
         ax.set_xscale("log")
@@ -104,7 +106,7 @@ def zipper(
 ) -> Axes:
     """A zip plot: the replicates' intervals, from those that cover most easily to those that miss by most.
 
-    The study needs `keep=True`. Give each of `name`, `method`, `n`, `level` and `case` of which it has several.
+    The study needs `keep=True`. Each of the other options chooses one, where it has several.
     """
     summary = _table(study)
     wanted = {"parameter": name, "method": method, "n": n, "level": level, "case": case}
@@ -139,7 +141,8 @@ def zipper(
     ax.axvline(truth, color=BLUE, linewidth=1.2, label=f"truth, {truth:.5g}")
     ax.axhline(100 * keys["level"], color=INK, linestyle=":", linewidth=1.2, label="nominal coverage")
     ax.set(xlim=ends, ylim=(0, 100))
-    title = f"{percent(keys['level'])} {short(keys['method'])} intervals in {len(own):,} replicates at n = {keys['n']:,}"
+    title = f"{percent(keys['level'])} {method_title(keys['method'])} intervals"
+    title += f" in {len(own):,} replicates at n = {keys['n']:,}"
     finish(ax, short(keys["parameter"]), "centile, by distance from the truth", title)
     ax.get_legend().set_loc("lower right")  # type: ignore[union-attr]
     return ax

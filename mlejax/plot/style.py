@@ -45,15 +45,21 @@ def short(name: object) -> str:
     return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 16]}…{text[-15:]}"
 
 
+def method_title(method: str) -> str:
+    return short({"wald": "Wald", "rstar": "r*", "bca": "BCa"}.get(method, method))
+
+
 def literal(text: str) -> str:
-    """matplotlib reads what lies between dollar signs as mathematics, and hides a label that starts with _."""
+    """matplotlib reads text between dollar signs as mathematics, and hides a label that starts with _."""
     return " " * text.startswith("_") + visible(text).replace("$", r"\$")
 
 
 def finish(ax: Axes, x: str, y: str, title: str, caution: str = "") -> Axes:
     ax.set_xlabel(literal(x))
     ax.set_ylabel(literal(y))
-    lines = (part for line in (title, caution) for part in textwrap.wrap(line, 64))
+    # A name stays on one line with its value.
+    wrapped = (textwrap.wrap(visible(line).replace(" = ", "\0=\0"), 60) for line in (title, caution))
+    lines = [line.replace("\0", " ") for each in wrapped for line in each]
     ax.set_title("\n".join(map(literal, lines)), loc="left", fontsize="medium")
     ax.spines[["top", "right"]].set_visible(False)
     if ax.get_legend_handles_labels()[0]:

@@ -12,11 +12,11 @@ from mlejax.errors import FitWarning, ModelError
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 68rem; margin: 2rem auto;
-  padding: 0 1rem; overflow-wrap: anywhere }
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 68rem;
+  margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.5rem }
 h2 { font-size: 1.15rem; margin-top: 2.2rem; border-bottom: 1px solid #ccc; break-after: avoid }
-p { max-width: 48rem; margin: .5rem 0 }
+p { max-width: 48rem; margin: .5rem 0; white-space: pre-wrap }
 section > div { overflow-x: auto }
 table { border-collapse: collapse; margin: .8rem 0; font-variant-numeric: tabular-nums; font-size: .93rem }
 th, td { padding: .2rem .7rem; white-space: nowrap }
@@ -50,7 +50,8 @@ def section(heading: str, *parts: str) -> str:
 
 def verdict(headline: str, lines: Sequence[str], is_doubtful: bool) -> str:
     body = "".join(f"<p>{_text(line)}</p>" for line in lines)
-    return f'<div class="verdict{" doubtful" * is_doubtful}"><p><strong>{_text(headline)}</strong></p>{body}</div>'
+    kind = "verdict doubtful" if is_doubtful else "verdict"
+    return f'<div class="{kind}"><p><strong>{_text(headline)}</strong></p>{body}</div>'
 
 
 def aside(text: str) -> str:

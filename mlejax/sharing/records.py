@@ -15,7 +15,7 @@ from mlejax.display.report import Report
 from mlejax.errors import ModelError
 from mlejax.modelling.frozen import FrozenMapping, frozen
 from mlejax.modelling.layout import ByName
-from mlejax.sharing.saved import NamedNumbers, Saved
+from mlejax.sharing.saved import NamedArrays, Saved
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +58,7 @@ def to_record(result: Any, attached: Mapping[str, Any] | None = None) -> Record:
     fields = {**fields, **(attached or {}), "table": result.to_frame()}
     types = {name: _type_of(value) for name, value in fields.items()}
     written = {name: _WRITERS[types[name]](value) for name, value in fields.items()}
-    entries = {name: _entries(value) for name, value in fields.items() if types[name] == "numbers by name"}
+    entries = {name: _entries(value) for name, value in fields.items()}
     typed = {
         name: {"type": types[name]} | ({"entries": entries[name]} if entries.get(name) else {})
         for name in types
@@ -71,7 +71,7 @@ def from_record(record: Record) -> Saved:
     for name, about in record["types"].items():
         fields[name] = _READERS[about["type"]](record[name])
         if "entries" in about:
-            fields[name] = NamedNumbers(fields[name], about["entries"])
+            fields[name] = NamedArrays(fields[name], about["entries"])
     table = fields.pop("table")
     return Saved(str(record["result"]), fields, table, Report(**record["printed"]))
 
@@ -124,10 +124,12 @@ def _type_of(value: Any) -> str:
 
 def _entries(values: Any) -> dict[str, list[Any]]:
     """Where each labelled entry, such as "mean:age", is in its parameter."""
-    if isinstance(values, NamedNumbers):
+    if isinstance(values, NamedArrays):
         return dict(values.entries)
+    if not isinstance(values, ByName) or hasattr(values, "to_frame"):
+        return {}
     entries = {}
-    for name, domain in getattr(values, "_domains", {}).items():
+    for name, domain in values._domains.items():
         is_stacked = type(values) is not ByName  # as a bootstrap's draws are, with the replicates first
         for index, label in domain.entries(name).items():
             if index:

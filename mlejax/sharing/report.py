@@ -56,7 +56,7 @@ def report(
     if not Path(path).parent.is_dir():  # known before the work, and not after it
         raise FileNotFoundError(f"The folder {Path(path).parent} does not exist.")
     if isinstance(result, Fit):
-        parts = _of_fit(result, intervals, coverage, seed)
+        parts = _of_fit(result, intervals, coverage, seed, title is not None)
     elif isinstance(result, Comparison):
         parts = _of_comparison(result)
     elif kind == "CoverageStudy":
@@ -67,11 +67,11 @@ def report(
     Path(path).write_bytes(page.page(heading, parts, f"Made by mlejax {mlejax.__version__}.").encode())
 
 
-def _of_fit(fit: Fit, intervals: Any, coverage: Any, seed: int | None) -> list[str]:
+def _of_fit(fit: Fit, intervals: Any, coverage: Any, seed: int | None, has_title: bool) -> list[str]:
     diagnosis = [*fit.messages, *fit.notes]
     printed = fit._report()
     estimates = replace(
-        printed, heading=printed.heading[:1], notes=[x for x in printed.notes if x not in diagnosis]
+        printed, heading=printed.heading[: int(has_title)], notes=[x for x in printed.notes if x not in diagnosis]
     )
     if fit.status == Status.OK and not fit.messages:
         diagnosis.insert(
@@ -134,7 +134,7 @@ def _own_study(fit: Fit, intervals: Any, seed: int | None) -> list[str]:
         return [
             page.aside("A study of a fit this large would take long. Run one, and give it to the report.")
         ]
-    options: dict[str, Any] = {"replicates": replicates, "seed": seed, "keep": True}
+    options: dict[str, Any] = {"seed": seed, "keep": True}
     about = "Data sets like this one were drawn from the fit, and each was fitted again."
     method = getattr(intervals, "method", None)
     if method == "rstar":
@@ -147,9 +147,14 @@ def _own_study(fit: Fit, intervals: Any, seed: int | None) -> list[str]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FitWarning)  # the study prints its own notes
-            return [page.aside(about), *_of_study(fit.coverage(**options))]
+            study = fit.coverage(replicates=_FEWEST_REPLICATES, **options)
+            # Replicates that need a search, or that lose a profile, cost a hundred times as much.
+            is_hard = study.start == "search" or study.to_frame().query("method != 'wald'").failed.max() > 0.05
+            if not is_hard:
+                study = fit.coverage(replicates=replicates, **options | {"seed": study.seed})
     except (ModelError, DataError) as error:
         return [page.aside(f"No study was run. {error}")]
+    return [page.aside(about), *_of_study(study)]
 
 
 def _of_study(study: Any) -> list[str]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Saved(Printable):
-    """Made by `ml.load`. It prints as the original did, and has its numbers and tables under the same names."""
+    """Made by `ml.load`. It prints as the original did, and has its numbers under the same names."""
 
     result: str  # the original's class, such as "Fit"
     _fields: Mapping[str, Any]
@@ -49,8 +49,8 @@ class Saved(Printable):
         return self._printed
 
 
-class NamedNumbers(FrozenMapping[Any]):
-    """Values by parameter, which also answer to an entry's name. None in its index stands for a whole axis."""
+class NamedArrays(FrozenMapping[Any]):
+    """Values by parameter, which also answer to an entry's name. None in an index is a whole axis."""
 
     def __init__(self, values: Mapping[str, Any], entries: Mapping[str, Any]) -> None:
         super().__init__(values)
