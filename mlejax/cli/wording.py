@@ -27,7 +27,7 @@ _WORDS = {
     r"ml\.integers\(0, None\)": "integers",
     r"ml\.(real|positive|unit|integers)\(\)": r"\1",
     r"ml\.(?=(real|positive|unit|interval|integers|ordered|simplex|covariance)\()": "",
-    r'(fit\.confint\(method="calibrated"\)|method="calibrated")': "--interval calibrated",
+    r'(?:fit\.confint\(method="(\w+)"\)|method="(\w+)")': r"--interval \1\2",
     r"Use fit\.confint\(\) for profile intervals": "Use the profile intervals",
     r"fit\.confint\(\)": "--interval profile",
     r"fit\.coverage\(\)": "--coverage",
