@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mlejax.cli.files import DataFile
+from mlejax.cli.files.data_file import DataFile
 from mlejax.errors import DataError
 
 nan = np.nan
@@ -420,7 +420,7 @@ def test_reading_does_not_import_pandas(tmp_path):
     for path, data in zip(paths, [EUROPEAN.encode(), workbook(data=ROWS), parquet(**TABLE)], strict=True):
         path.write_bytes(data)
     script = (
-        "import sys; from mlejax.cli.files import DataFile\n"
+        "import sys; from mlejax.cli.files.data_file import DataFile\n"
         "for file in map(DataFile.read, sys.argv[1:]): list(map(file.values, file.columns))\n"
         "sys.exit('pandas' in sys.modules)"
     )

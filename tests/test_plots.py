@@ -68,7 +68,9 @@ def test_the_histogram_and_the_densities(fit):
     x, y = line(ax, "fitted")
     np.testing.assert_allclose(y, stats.norm.pdf(x, MEAN, SD))
     np.testing.assert_allclose(line(ax, "true")[1], stats.norm.pdf(x, 150, 20))
-    np.testing.assert_allclose(line(drawn(plot.density, fit, truth={"mean": 150, "sd": 20}), "true"), line(ax, "true"))
+    np.testing.assert_allclose(
+        line(drawn(plot.density, fit, truth={"mean": 150, "sd": 20}), "true"), line(ax, "true")
+    )
     np.testing.assert_array_equal(ax.lines[0].get_xdata(), np.unique(X))
 
 
@@ -96,8 +98,12 @@ def test_cdf_qq_and_pp(fit):
     positions, ordered = (np.arange(N) + 0.5) / N, np.sort(X)
     x, y = line(drawn(plot.cdf, fit), "fitted")
     np.testing.assert_allclose(y, stats.norm.cdf(x, MEAN, SD))
-    np.testing.assert_allclose(line(drawn(plot.qq, fit), "data"), [stats.norm.ppf(positions, MEAN, SD), ordered])
-    np.testing.assert_allclose(line(drawn(plot.pp, fit), "data"), [positions, stats.norm.cdf(ordered, MEAN, SD)])
+    np.testing.assert_allclose(
+        line(drawn(plot.qq, fit), "data"), [stats.norm.ppf(positions, MEAN, SD), ordered]
+    )
+    np.testing.assert_allclose(
+        line(drawn(plot.pp, fit), "data"), [positions, stats.norm.cdf(ordered, MEAN, SD)]
+    )
 
 
 def test_censored_data_are_drawn_by_kaplan_and_meier(lifetimes):
@@ -181,7 +187,9 @@ def test_one_observations_likelihood(fit, lifetimes):
     censored, data = lifetimes
     row = np.argmin(data["died"])
     log = -data["x"][row] / censored.params["scale"]
-    assert legend(drawn(plot.observation, censored, row)) == [f"likelihood {np.exp(log):.4g}, log-likelihood {log:.4g}"]
+    assert legend(drawn(plot.observation, censored, row)) == [
+        f"likelihood {np.exp(log):.4g}, log-likelihood {log:.4g}"
+    ]
 
 
 def test_a_profile_and_a_slice_with_their_parabolas_and_cut_offs(fit):
@@ -213,7 +221,9 @@ def test_a_forest_has_each_interval_under_its_label(fit):
     def excess(sd):
         return N * (2 * np.log(sd / SD) + SD**2 / sd**2 - 1) - stats.chi2.ppf(0.95, 1)
 
-    np.testing.assert_allclose(profile[:, 0], [optimize.brentq(excess, SD, end) for end in (1, 99)], rtol=1e-6)
+    np.testing.assert_allclose(
+        profile[:, 0], [optimize.brentq(excess, SD, end) for end in (1, 99)], rtol=1e-6
+    )
     assert legend(ax) == ["Wald", "profile"]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["sd"]
 
@@ -247,7 +257,9 @@ def test_coverage_and_the_zip_plot_count_failures_as_misses(study):
 def test_coverage_against_n():
     study = ml.coverage(NORMAL, {"mu": 0, "sigma": 1}, n=[20, 5], replicates=500, seed=1)
     table = study.to_frame().query("parameter == 'sigma'").sort_values("n")
-    np.testing.assert_allclose(line(drawn(plot.coverage, study, "sigma"), "Wald"), [table.n, 100 * table.coverage])
+    np.testing.assert_allclose(
+        line(drawn(plot.coverage, study, "sigma"), "Wald"), [table.n, 100 * table.coverage]
+    )
     with pytest.raises(ValueError, match="keep=True"):
         plot.zipper(study, "mu", n=5)
 

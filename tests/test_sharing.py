@@ -197,7 +197,12 @@ def test_a_report_runs_its_own_study(tmp_path):
     ml.report(normal_fit(), tmp_path / "fit.html", seed=1)
     page = Page(tmp_path / "fit.html")
     assert "in 2,000 replicates (seed 1)" in page.text
-    assert {"Q-Q plot", "P-P plot", "distribution function", "joint confidence regions"} <= page.pictures.keys()
+    assert {
+        "Q-Q plot",
+        "P-P plot",
+        "distribution function",
+        "joint confidence regions",
+    } <= page.pictures.keys()
     assert "Not drawn" not in page.text
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from mlejax.cli.files import DataFile
+from mlejax.cli.files.data_file import DataFile
 from mlejax.cli.options import Reading
-from mlejax.errors import DataError, listing, suggestion
+from mlejax.errors import DataError, listing
 from mlejax.families.categories import Levels
 from mlejax.modelling.data import coding_of
 from mlejax.modelling.model import Model
@@ -48,10 +48,7 @@ class Source:
         return self.file.columns[0]
 
     def values(self, name: str, as_numbers: bool = False) -> Any:
-        if (column := self.file.find(name)) is None:
-            offer = suggestion(name, self.file.columns)
-            raise DataError(f"{self.file.name} has no column {name!r}. It has {self.listed}.{offer}")
-        return self.file.values(column, as_numbers=as_numbers)
+        return self.file.values(name, as_numbers=as_numbers)
 
     def table(
         self,

@@ -13,7 +13,20 @@ from mlejax.likelihood.likelihood import evaluate
 from mlejax.modelling.layout import describe_point, read_all_values
 from mlejax.plot.bins import edges, extent, grid
 from mlejax.plot.sample import Sample
-from mlejax.plot.style import BLUE, GREY, INK, PALE, VERMILION, Axes, axes, finish, literal, marker, series, short
+from mlejax.plot.style import (
+    BLUE,
+    GREY,
+    INK,
+    PALE,
+    VERMILION,
+    Axes,
+    axes,
+    finish,
+    literal,
+    marker,
+    series,
+    short,
+)
 
 _MOST_TICKS = 1_000  # in a rug
 _MOST_DOTS = 100  # beyond which the probabilities of counts are drawn as a line

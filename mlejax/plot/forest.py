@@ -8,8 +8,19 @@ import numpy as np
 from mlejax.display.report import percent
 from mlejax.errors import ModelError
 from mlejax.fitting.result import Fit
-from mlejax.plot.style import method_title
-from mlejax.plot.style import GREY, Axes, axes, caution_of, chosen, finish, literal, marker, series, short
+from mlejax.plot.style import (
+    GREY,
+    Axes,
+    axes,
+    caution_of,
+    chosen,
+    finish,
+    literal,
+    marker,
+    method_title,
+    series,
+    short,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

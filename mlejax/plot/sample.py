@@ -63,8 +63,8 @@ class Sample:
         require_fit(fit)
         require_same_model(fit)
         model, data, params = fit.model, fit._data, where_stopped(fit)
-        if model.parts and part in model.parts.models:
-            model, data, params = model.parts.models[part], data.part(part), model.parts.own(part, params)
+        if (parts := model.parts) and part is not None and part in parts.models:
+            model, data, params = parts.models[part], data.part(part), parts.own(part, params)
         elif model.parts:
             raise ModelError(f"Choose one of {listing(map(repr, model.parts.models))} with part=.")
         elif part is not None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mlejax.display.report import percent
 from mlejax.errors import ModelError, listing
-from mlejax.plot.style import method_title
 from mlejax.plot.style import (
     BLUE,
     GREY,
@@ -21,6 +20,7 @@ from mlejax.plot.style import (
     finish,
     literal,
     marker,
+    method_title,
     series,
     short,
 )

@@ -89,9 +89,8 @@ def kind_of(result: Any) -> str:
 
 
 def report_of(result: Any) -> Report:
-    return (
-        result._table if kind_of(result) == "DerivedInterval" and isinstance(result, np.ndarray) else result
-    )._report()
+    kind_of(result)
+    return (result if hasattr(result, "_report") else result._table)._report()
 
 
 def _fields_of(result: Any) -> tuple[str, dict[str, Any]]:
@@ -181,7 +180,7 @@ def _write_table(table: "pd.DataFrame") -> list[Record]:
 def _read_table(columns: list[Record]) -> "pd.DataFrame":
     import pandas as pd
 
-    readers = {
+    readers: dict[str, Callable[[Any], Any]] = {
         "numbers": _read_numbers,
         "times": lambda x: pd.to_datetime(x, format="ISO8601"),
         "plain": list,

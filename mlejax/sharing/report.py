@@ -71,7 +71,9 @@ def _of_fit(fit: Fit, intervals: Any, coverage: Any, seed: int | None, has_title
     diagnosis = [*fit.messages, *fit.notes]
     printed = fit._report()
     estimates = replace(
-        printed, heading=printed.heading[: int(has_title)], notes=[x for x in printed.notes if x not in diagnosis]
+        printed,
+        heading=printed.heading[: int(has_title)],
+        notes=[x for x in printed.notes if x not in diagnosis],
     )
     if fit.status == Status.OK and not fit.messages:
         diagnosis.insert(
@@ -149,7 +151,9 @@ def _own_study(fit: Fit, intervals: Any, seed: int | None) -> list[str]:
             warnings.simplefilter("ignore", FitWarning)  # the study prints its own notes
             study = fit.coverage(replicates=_FEWEST_REPLICATES, **options)
             # Replicates that need a search, or that lose a profile, cost a hundred times as much.
-            is_hard = study.start == "search" or study.to_frame().query("method != 'wald'").failed.max() > 0.05
+            is_hard = (
+                study.start == "search" or study.to_frame().query("method != 'wald'").failed.max() > 0.05
+            )
             if not is_hard:
                 study = fit.coverage(replicates=replicates, **options | {"seed": study.seed})
     except (ModelError, DataError) as error:

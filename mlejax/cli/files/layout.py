@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlejax.cli import file_header
-from mlejax.cli.file_grid import SAMPLE, Grid
-from mlejax.cli.file_values import Cells
+from mlejax.cli.files import headers
+from mlejax.cli.files.grid import SAMPLE, Grid
+from mlejax.cli.files.values import Cells
 from mlejax.errors import DataError
 
 _SUMMARY = re.compile(
@@ -59,7 +59,7 @@ def table(grid: Grid, skip: int | None, header: bool | None, decimal: str | None
     rows = grid.filled_rows()
     if not len(rows):
         raise DataError(f"It has nothing below --skip {skip}." if skip else "It is empty.")
-    top, has_header = file_header.located(grid, rows, skip, header)
+    top, has_header = headers.located(grid, rows, skip, header)
     first, rows = rows[top], rows[top + has_header :]
     if not len(rows):
         raise DataError(f"It has a header in {grid.place(first)}, but no rows of data.")

@@ -8,8 +8,8 @@ from statistics import mode
 
 import numpy as np
 
-from mlejax.cli.file_grid import SAMPLE, Grid
-from mlejax.cli.file_values import is_value
+from mlejax.cli.files.grid import SAMPLE, Grid
+from mlejax.cli.files.values import is_value
 from mlejax.errors import DataError
 
 _NAME = re.compile(r"(?!#[A-Z/0]+[!?])[\W_]*[^\W\d_]")  # unlike "<5", "12 kg", "?" or "#DIV/0!"

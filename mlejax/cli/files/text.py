@@ -8,15 +8,17 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from mlejax.cli import file_duckdb
-from mlejax.cli.file_grid import SAMPLE, Grid, flattened, shown
-from mlejax.cli.file_numbers import is_number
+from mlejax.cli.files import database
+from mlejax.cli.files.grid import SAMPLE, Grid, flattened, shown
+from mlejax.cli.files.numbers import is_number
 from mlejax.errors import DataError
 
 _NONE = "\0"  # no text holds it
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "none": _NONE}
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # Excel's first line
-_COMMA_NUMBER = re.compile(r"(?m)(?:^|(?<=[;|\t ]))[-+]?(\d{1,3}(\.\d{3})+|\d+),\d+([eE][-+]?\d+)?(?=$|[;|\t ])")
+_COMMA_NUMBER = re.compile(
+    r"(?m)(?:^|(?<=[;|\t ]))[-+]?(\d{1,3}(\.\d{3})+|\d+),\d+([eE][-+]?\d+)?(?=$|[;|\t ])"
+)
 
 
 def read(
@@ -94,12 +96,12 @@ def _reader(text: str, delimiter: str) -> Any:
 
 
 def _delimiter(lines: list[str], decimal: str | None) -> str:
-    """DuckDB's choice. It is not shown the commas that may be decimal ones, which it would count as columns."""
+    """DuckDB's choice. It is not shown commas that may be decimal ones, which it would count as columns."""
     import duckdb
 
     sample = _COMMA_NUMBER.sub("0", re.sub(r'"[^"]*"', "_", "\n".join(lines)))
     options = "quote = '', comment = '', null_padding = true, strict_mode = false, all_varchar = true"
-    with file_duckdb.opened(sample.encode()) as (connection, path), connection:
+    with database.opened(sample.encode()) as (connection, path), connection:
         try:
             (mark,) = connection.execute(f"SELECT Delimiter FROM sniff_csv({path}, {options})").fetchone()
         except duckdb.Error:
@@ -115,8 +117,8 @@ def _refuse_doubtful_commas(lines: list[str], mark: str, text: str, skipped: int
     if example and not is_settled:
         raise DataError(
             f"In line {skipped + text.splitlines().index(example) + 1}, {shown(example)}, a comma may divide "
-            "columns or be part of a number. Say which: --delimiter ',' for columns, --decimal ',' for decimal "
-            "commas, or --delimiter none --decimal '.' for thousands."
+            "columns or be part of a number. Say which: --delimiter ',' for columns, --decimal ',' for "
+            "decimal commas, or --delimiter none --decimal '.' for thousands."
         )
 
 

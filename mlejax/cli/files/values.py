@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlejax.cli.file_grid import shown
-from mlejax.cli.file_numbers import EITHER_WAY, OTHER, holds, is_number, marks_shown, parsed
+from mlejax.cli.files.grid import shown
+from mlejax.cli.files.numbers import EITHER_WAY, OTHER, holds, is_number, marks_shown, parsed
 from mlejax.errors import DataError
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
@@ -120,7 +120,9 @@ class Cells:
         if (row := first_unread(".,")) is not None:
             cure = "Correct the cell, or leave it empty if it is missing. Delete a row that is not data."
             if re.search(r"\d[ \t;|]+[-+]?\d", texts[row]):
-                cure = "If that is several columns, give the --delimiter, such as space. Otherwise correct it."
+                cure = (
+                    "If that is several columns, give the --delimiter, such as space. Otherwise correct it."
+                )
             return DataError(f"Column {self.name!r} holds {self._cell(row)}, which is not a number. {cure}")
         if self.decimal:
             return DataError(

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mlejax.cli import file_duckdb
-from mlejax.cli.file_grid import TEXT
-from mlejax.cli.file_values import Cells
+from mlejax.cli.files import database
+from mlejax.cli.files.grid import TEXT
+from mlejax.cli.files.values import Cells
 from mlejax.errors import DataError
 
 _WHOLE = {"tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger", "ubigint"}
@@ -46,7 +46,7 @@ class ParquetTable:
 def read(data: bytes, decimal: str | None) -> ParquetTable:
     import duckdb
 
-    with file_duckdb.opened(data) as (connection, path):
+    with database.opened(data) as (connection, path):
         try:
             connection.execute(f"CREATE TABLE data AS FROM read_parquet({path}, hive_partitioning = false)")
             schema = connection.execute(f"SELECT name, num_children FROM parquet_schema({path})").fetchall()

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from mlejax.cli.file_grid import SAMPLE, Grid, flattened
-from mlejax.cli.file_values import UNCALCULATED, is_value
+from mlejax.cli.files.grid import SAMPLE, Grid, flattened
+from mlejax.cli.files.values import UNCALCULATED, is_value
 from mlejax.errors import DataError, listing, suggestion
 
 _DAMAGED = (zipfile.BadZipFile, zlib.error, NotImplementedError, ElementTree.ParseError)

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mlejax.cli import file_layout, file_parquet, file_sheets, file_text
+from mlejax.cli.files import layout, parquet, sheets, text
 from mlejax.errors import DataError, listing, suggestion
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -55,14 +55,14 @@ class DataFile:
             table: _Table
             if data.startswith(_PARQUET) and b"\0" in data:
                 _refuse("Parquet", delimiter=delimiter, skip=skip, sheet=sheet, encoding=encoding)
-                table = file_parquet.read(data, decimal)
+                table = parquet.read(data, decimal)
             elif data.startswith(_WORKBOOKS):
                 _refuse("a workbook", delimiter=delimiter, encoding=encoding)
-                table = file_layout.table(file_sheets.read(data, sheet, skip), skip, header, decimal)
+                table = layout.table(sheets.read(data, sheet, skip), skip, header, decimal)
             else:
                 _refuse("text", sheet=sheet)
-                grid = file_text.read(data, delimiter, decimal, skip, encoding)
-                table = file_layout.table(grid, skip, header, decimal)
+                grid = text.read(data, delimiter, decimal, skip, encoding)
+                table = layout.table(grid, skip, header, decimal)
         except DataError as error:
             raise DataError(f"Cannot read {name if path == '-' else repr(name)}. {error}") from None
         return cls(name, table.columns, table)
