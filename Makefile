@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint throughput scale memory derivatives single-fits symbolic variates regression groups mixtures bootstrap small-samples nist
+.PHONY: demo test test-all lint performance scale memory derivatives symbolic variates mixtures bootstrap small-samples nist
 
 demo: .venv/.package
 	$(BIN)/python models/old_faithful.py
@@ -22,11 +22,10 @@ lint: .venv/.group-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# One BLAS thread, since idle ones spin and would count against the peers' CPU time.
-throughput: .venv/.group-benchmark
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/throughput.py
+performance: .venv/.group-benchmark
+	$(BIN)/python benchmarks/performance.py $(ARGS)
 
-scale derivatives single-fits symbolic variates regression groups mixtures bootstrap small-samples: .venv/.group-benchmark
+scale derivatives symbolic variates mixtures bootstrap small-samples: .venv/.group-benchmark
 	$(BIN)/python benchmarks/$(subst -,_,$@).py
 
 memory: .venv/.package

@@ -2,14 +2,16 @@
 
 import os
 import platform
+import resource
+import sys
 import time
 from importlib.metadata import version
 from pathlib import Path
 
-import jax
-
 
 def print_machine(*packages):
+    import jax
+
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     processor = next(
@@ -17,10 +19,8 @@ def print_machine(*packages):
     )
     versions = ", ".join(f"{name} {version(name)}" for name in ("jax", *packages))
     device = jax.devices()[0].device_kind
-    print(
-        f"{processor}, {os.cpu_count()} cores, device {device}; "
-        f"Python {platform.python_version()}, {versions}\n"
-    )
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    print(f"{processor}, {cores} cores, device {device}; Python {platform.python_version()}, {versions}\n")
 
 
 def print_table(columns, rows):
@@ -37,4 +37,8 @@ def timed(call, repeats):
         started = time.perf_counter()
         result = call()
         seconds.append(time.perf_counter() - started)
-    return result, seconds[0], min(seconds[1:])
+    return result, seconds[0], min(seconds[1:] or seconds)
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)

@@ -6,23 +6,25 @@ python benchmarks/scale.py --memory [--counts 1e5 1e6 1e7] [workload ...]
 
 import argparse
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from reporting import print_machine, print_table
+import jax
+import processes
+from reporting import peak_megabytes, print_machine, print_table
 from workloads import WORKLOADS
 
 
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+def two_cores(name, options):
+    """Replicates a second, in a tenth of the study."""
+    arguments = name, options.replicates // 10, options.methods
+    return processes.call("workloads.replicates_per_second", *arguments, JAX_PLATFORMS="cpu")
 
 
 def print_speeds(options):
-    rows = []
+    rows, on_gpu = [], jax.default_backend() != "cpu"
     for name in options.workloads:
         seconds = []
         for replicates in (100, 100, options.replicates):
@@ -36,10 +38,11 @@ def print_speeds(options):
             f"{study.to_frame().failed.max():.1e}",
             f"{peak_megabytes():,.0f}",
         ]
+        if on_gpu:
+            cells.append(f"{options.replicates / seconds[2] / two_cores(name, options):.0f}")
         rows.append([WORKLOADS[name].title, *cells])
-    print_table(
-        ["Workload", "Compile s", "Study s", "Replicates/s", "Share failed", "Peak host MB so far"], rows
-    )
+    columns = ["Workload", "Compile s", "Study s", "Replicates/s", "Share failed", "Peak host MB so far"]
+    print_table(columns + ["Times two CPU cores"] * on_gpu, rows)
 
 
 def one_study(name, replicates, methods, checkpoint):
