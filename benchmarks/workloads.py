@@ -21,6 +21,7 @@ class Workload:
     model: ml.Model
     truth: dict[str, object]
     covariates: dict[str, np.ndarray] | None = None
+    response: str | None = None  # its column, where a formula names it
     as_problem: Callable | None = None  # the problem's parameters, where the model has others
 
     @property
@@ -38,7 +39,8 @@ class Workload:
 
     def fit(self, response, **options):
         """With its standard errors, however lazily they are found."""
-        fit = ml.fit(self.model, {self.model.response: response, **(self.covariates or {})}, **options)
+        data = {self.response or self.model.response: response, **(self.covariates or {})}
+        fit = ml.fit(self.model, data, **options)
         assert fit.se is not None
         return fit
 
@@ -208,6 +210,7 @@ FAMILIES = by_name(
         ml.regression(families.bernoulli, formula("y", LOGISTIC_DESIGN)),
         {"p": slopes},
         named_columns(LOGISTIC_DESIGN),
+        response="y",
     ),
     Workload("student_t", families.student_t, WORKLOADS["student_t"].truth),
     Workload("gev", families.gev, WORKLOADS["gev"].truth),
@@ -216,12 +219,14 @@ FAMILIES = by_name(
         ml.regression(families.negative_binomial, formula("y", COUNT_DESIGN)),
         {"mean": counts[:-1], "size": counts[-1]},
         named_columns(COUNT_DESIGN),
+        response="y",
     ),
     Workload(
         "maria",
         ml.regression(families.poisson, "deaths ~ 0 + days + days:after", links="identity"),
         {"mean": PROBLEMS["maria"].truth},
         storm,
+        response="deaths",
     ),
 )
 

@@ -23,6 +23,7 @@ fit <- switch(name,
   },
   mixture = function(x) {
     by_nlm(function(p) {
+      if (min(p[1], 1 - p[1], p[4], p[5]) <= 0) return(1e6)
       first <- p[1] / p[4] * exp((x - p[2])^2 / (-2 * p[4]^2))
       -sum(log(first + (1 - p[1]) / p[5] * exp((x - p[3])^2 / (-2 * p[5]^2))))
     })
@@ -71,7 +72,7 @@ fit <- switch(name,
   }
 )
 # A singular Hessian costs one replicate, and not the study.
-safe_fit <- if (name %in% c("student_t", "gev")) {
+safe_fit <- if (name %in% c("mixture", "student_t", "gev")) {
   function(x) tryCatch(fit(x), error = function(error) rep(NA, 2 * p))
 } else {
   fit
