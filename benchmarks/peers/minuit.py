@@ -25,6 +25,8 @@ def fitter(name, *, with_limits=False, from_moments=False, parallel=False):
                 minuit.limits[position] = ends
             minuit.migrad().hesse()
             results[:2, i] = minuit.values, minuit.errors
+            if name == "student_t" and minuit.covariance is not None:  # `errors` fold over at df's bound
+                results[1, i] = np.sqrt(np.diag(minuit.covariance))
             if with_limits and minuit.valid:
                 steps = [(error.lower, error.upper) for error in minuit.minos(cl=0.95).merrors.values()]
                 results[2:, i] = results[0, i] + np.transpose(steps)

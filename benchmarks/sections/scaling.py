@@ -12,8 +12,8 @@ from reporting import print_table
 JOBS = "sections.scaling_jobs"
 TABLES = {"weibull": "Weibull family", "logistic": "Logistic density, p = 5", "formula": "Logistic formula"}
 REQUESTS = {
-    "rows": "a study with n = 1e12",
-    "kept": "a study that keeps 1e12 replicates",
+    "wide": "a fit of 300,000 parameters",
+    "kept": "a study that keeps 4e9 replicates",
     "simulated": "1e7 simulated samples of 1e6",
 }
 PATIENCE_SECONDS, PATIENCE_BYTES = 15, 2e9

@@ -57,8 +57,8 @@ def growth_over_fits(count):
 def impossible_request(name):
     model, truth = WORKLOADS["weibull"].model, WORKLOADS["weibull"].truth
     request = {
-        "rows": lambda: ml.coverage(model, truth, n=10**12),
-        "kept": lambda: ml.coverage(model, truth, n=100, replicates=10**12, keep=True),
+        "wide": lambda: ml.fit(*logistic_data(10, 300_000)),
+        "kept": lambda: ml.coverage(model, truth, n=100, replicates=4 * 10**9, keep=True),
         "simulated": lambda: ml.simulate(model, truth, n=10**6, replicates=10**7),
     }[name]
     started = time.perf_counter()
