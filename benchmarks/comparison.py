@@ -46,14 +46,14 @@ def time_call(call, repeats, to_answers, scale=1):
 
 
 def count_agreeing(ours, theirs):
-    """Of the samples where mlejax's fit is `ok`. An infinite limit has no number to compare."""
+    """Of the samples where mlejax's fit is `ok`. A limit is compared where both tools find a finite one."""
     theirs = Answers(*(part if part is None else np.atleast_2d(part) for part in theirs))
     gaps = [(theirs.estimates - ours.estimates) / ours.errors]
     if theirs.errors is not None:
         gaps.append(theirs.errors / ours.errors - 1)
     if theirs.lower is not None:
         for own, other in [(ours.lower, theirs.lower), (ours.upper, theirs.upper)]:
-            gaps.append(np.where(np.isinf(own), 0, (other - own) / (own - ours.estimates)))
+            gaps.append(np.where(np.isinf(own) | np.isinf(other), 0, (other - own) / (own - ours.estimates)))
     is_ok = np.isfinite(ours.estimates).all(axis=1)
     return int((np.abs(np.hstack(gaps)) < TOLERANCE).all(axis=1)[is_ok].sum()), int(is_ok.sum())
 

@@ -7,6 +7,11 @@ from problems import PROBLEMS
 from peers.costs import compiled
 
 
+def steps_to_limits(error):
+    """Where `minos` reports that it found no limit, its number is only the standard error."""
+    return error.lower if error.lower_valid else -np.inf, error.upper if error.upper_valid else np.inf
+
+
 def fitter(name, *, with_limits=False, from_moments=False, parallel=False):
     problem, (cost, gradient, prepare), data = PROBLEMS[name], compiled(name, parallel), ()
     minuit = Minuit(lambda p: cost(p, *data), problem.truth, grad=gradient and (lambda p: gradient(p, *data)))
@@ -28,7 +33,7 @@ def fitter(name, *, with_limits=False, from_moments=False, parallel=False):
             if name == "student_t" and minuit.covariance is not None:  # `errors` fold over at df's bound
                 results[1, i] = np.sqrt(np.diag(minuit.covariance))
             if with_limits and minuit.valid:
-                steps = [(error.lower, error.upper) for error in minuit.minos(cl=0.95).merrors.values()]
+                steps = [steps_to_limits(error) for error in minuit.minos(cl=0.95).merrors.values()]
                 results[2:, i] = results[0, i] + np.transpose(steps)
         return results
 
