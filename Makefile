@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint performance scale memory derivatives symbolic variates mixtures bootstrap small-samples nist
+.PHONY: demo test test-all lint pictures performance scale memory derivatives symbolic variates mixtures bootstrap small-samples nist
 
 demo: .venv/.package
 	$(BIN)/python models/old_faithful.py
@@ -27,6 +27,9 @@ performance: .venv/.group-benchmark
 
 scale derivatives symbolic variates mixtures bootstrap small-samples: .venv/.group-benchmark
 	$(BIN)/python benchmarks/$(subst -,_,$@).py
+
+pictures: .venv/.package
+	cd docs && ../$(BIN)/python ../models/animations.py && ../$(BIN)/python ../models/old_faithful_picture.py
 
 memory: .venv/.package
 	$(BIN)/python benchmarks/scale.py --memory weibull
