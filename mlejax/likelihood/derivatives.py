@@ -9,6 +9,7 @@ which for a linear predictor is X'WX. Jets give f_a and f_ab, and JAX differenti
 formula assumes nothing about independence: where there is no such run, the one channel is the result.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -83,14 +84,10 @@ def expand(
     def second(a: int, b: int) -> Any:
         return jet.second.get((max(a, b), min(a, b)))
 
-    def total(term: Any) -> Any:
-        return 0.0 if term is None else per_row(term).sum()
-
+    pairs = [(scalars[j], scalars[k]) for j, k in zip(*np.tril_indices(len(scalars)), strict=True)]
+    value, *sums = _totals([terms, *map(jet.first.get, scalars), *(second(*pair) for pair in pairs)], rows)
     slopes = [
-        jnp.array([total(jet.first.get(a)) for a in group])
-        if group is scalars
-        else per_row(jet.first[group[0]])
-        for group in groups
+        jnp.array(sums[: len(scalars)]) if group is scalars else per_row(jet.first[group[0]]) for group in groups
     ]
 
     def pull_back(x: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -101,10 +98,7 @@ def expand(
     jacobians = jax.jacfwd(channel_values)(x) if jet.second else []
     for i, (left, group) in enumerate(zip(jacobians, groups, strict=False)):
         if group is scalars:
-            sums = [
-                total(second(group[j], group[k])) for j, k in zip(*np.tril_indices(len(group)), strict=True)
-            ]
-            hessian += _product(left.T, _product(symmetric(jnp.array(sums), len(group)), left))
+            hessian += _product(left.T, _product(symmetric(jnp.array(sums[len(group) :]), len(group)), left))
             continue
         if (weights := second(group[0], group[0])) is not None:
             hessian += _weighted_square(left, per_row(weights))
@@ -114,7 +108,16 @@ def expand(
                 weights = jnp.stack([per_row(0.0 if term is None else term) for term in mixed], axis=-1)
                 cross = (left.T @ weights) @ right if other is scalars else left.T @ (weights * right)
                 hessian += cross + cross.T
-    return Expansion(jnp.sum(terms), gradient, hessian)
+    return Expansion(value, gradient, hessian)
+
+
+def _totals(terms: list[Any], rows: tuple[int, ...]) -> list[Any]:
+    """The sum of each over the rows, in one pass, so that the work which they share stays in registers."""
+    columns = [term for term in terms if rows and np.ndim(term)]
+    zeros = [np.zeros(())] * len(columns)
+    sums = iter(jax.lax.reduce(columns, zeros, lambda a, b: list(map(jax.lax.add, a, b)), [0]) if columns else ())
+    count = math.prod(rows)
+    return [0.0 if term is None else next(sums) if rows and np.ndim(term) else count * term for term in terms]
 
 
 def _split(graph: Graph, parameters: list[int], whole_predictors: bool) -> tuple[list[int], list[Step]]:

@@ -13,8 +13,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from mlejax.likelihood.substitutes import LogTail
-from mlejax.tracing.graph import Step, takes_first
-from mlejax.tracing.jaxprs import own_function
+from mlejax.special.logs import log_add_exp
+from mlejax.tracing.graph import Call, Step, takes_first
+from mlejax.tracing.jaxprs import jax_function, own_function
 
 
 class Jet(NamedTuple):
@@ -39,6 +40,8 @@ def advance(step: Step, operands: Sequence[Any], jets: Sequence[Jet]) -> tuple[A
     if isinstance(step, LogTail):
         value, slopes, curvatures = step.expand(operands, active)
         return value, _chain(slopes, curvatures, jets)
+    if jax_function(step) == "logaddexp":
+        step = Call(step.primitive, step.inputs, step.outputs, log_add_exp, {}, True)
     (value,) = step.apply(*operands)
     if own_function(step) == "gate":  # the choice that follows drops its branch's NaNs
         return value, jets[1]

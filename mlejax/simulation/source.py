@@ -48,12 +48,12 @@ class Source:
         """The packed outcomes, and whether they can be fitted."""
         if self.censor is None:
             response = self.sampler(key)
-            return response, self._is_usable(response).all()
+            return response, _all_true(self._is_usable(response))
         key, censoring_key = jax.random.split(key)
         latent = self.sampler(key)
         response, is_seen = self.censor(censoring_key, latent)
         is_usable = jnp.where(is_seen, self._is_usable(latent), ~jnp.isnan(latent))
-        return response, is_usable.all() & ~jnp.isnan(response).any()
+        return response, _all_true(is_usable) & _all_true(~jnp.isnan(response))
 
     def size(self, design: Data) -> int:
         """The observations in each data set."""
@@ -82,6 +82,11 @@ class JointSource:
 
     def size(self, design: Data) -> int:
         return sum(part.size(own) for part, own in zip(self.parts, design.parts.values(), strict=True))
+
+
+def _all_true(conditions: jax.Array) -> jax.Array:
+    """XLA vectorises a sum of floats, and not `all`."""
+    return jnp.where(conditions, 0.0, 1.0).sum() == 0
 
 
 def make_source(

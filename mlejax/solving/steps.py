@@ -44,7 +44,8 @@ def bounded_step(gradient: jax.Array, hessian: jax.Array, scale: jax.Array, radi
 
     In the scaled Hessian's eigenbasis it is -g / (curvature + shift), for the shift that makes it fit.
     """
-    curvatures, directions = jnp.linalg.eigh(hessian / jnp.outer(scale, scale), symmetrize_input=False)
+    # LAPACK reads by columns. Given the transpose, XLA makes no reordered copy in every iteration.
+    curvatures, directions = jnp.linalg.eigh((hessian / jnp.outer(scale, scale)).T, symmetrize_input=False)
     slopes = directions.T @ (gradient / scale)
     shifted = curvatures - jnp.minimum(curvatures[0], 0.0) + 1e-15 * jnp.abs(curvatures).max() + 1e-150
 

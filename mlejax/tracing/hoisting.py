@@ -35,6 +35,8 @@ def hoist(function: Callable[[jax.Array], Any], example: Any) -> Callable[[jax.A
 
 def _apply(step: Step, *operands: Any) -> list[Any]:
     logs = vector_log.replacements()
+    if step.name == "lgamma" and operands[0].dtype == float:
+        return [vector_gamma.log_gamma(operands[0], logs.get("log", jnp.log))]
     if step.name == "digamma":
         return [vector_gamma.digamma(operands[0], logs.get("log", jnp.log))]
     if step.name == "polygamma" and isinstance(operands[0], np.floating) and operands[0] == 1:

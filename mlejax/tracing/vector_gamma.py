@@ -1,4 +1,4 @@
-"""The digamma and trigamma functions in plain arithmetic, which vectorises and compiles quickly.
+"""log Gamma, digamma and trigamma in plain arithmetic, which vectorises and compiles quickly.
 
 XLA's call the C library for a dozen powers and a sine. These agree with them to about 1e-15, and have no
 derivatives.
@@ -15,6 +15,19 @@ from mlejax.tracing.horner import polynomial
 _SHIFT = 10  # from here on, the series below are good to 1e-16
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _SINE = tuple((-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11))
+
+
+def log_gamma(x: jax.Array, log: Callable[[jax.Array], jax.Array]) -> jax.Array:
+    """Stirling's series further on, less the log of the factors between, scaled so that little cancels."""
+    z, turn = _reflected(x)
+    is_near = z < _SHIFT
+    far = z + _SHIFT * is_near
+    inverse = 1 / far
+    series = polynomial([b / (2 * k + 2) / (2 * k + 1) for k, b in enumerate(_BERNOULLI)][::-1], inverse**2)
+    factors = jnp.where(is_near, math.prod(z + k for k in range(_SHIFT)) * (inverse**_SHIFT * math.exp(_SHIFT)), 1.0)
+    factors *= jnp.where(x > 0, 1.0, math.pi / jnp.abs(_sin_pi(turn)))
+    value = (z - 0.5) * (log(far) - 1) + (series * inverse + math.log(2 * math.pi / math.e) / 2) - log(factors)
+    return jnp.where(x > 0, value, -value)
 
 
 def digamma(x: jax.Array, log: Callable[[jax.Array], jax.Array]) -> jax.Array:
