@@ -86,7 +86,7 @@ class Terms(Computed):
             self._require_rows_apart()
         spec, numbers = self._evaluate(frame)
         learnt = self if self.spec else replace(self, spec=spec, learnt_from=kinds, first_frame=frame)
-        for name, values in zip(learnt.names, numbers.T, strict=True):
+        for name, values in zip(learnt.names, numbers.T, strict=True) if not np.isfinite(numbers).all() else ():
             if not (is_finite := np.isfinite(values)).all():
                 raise DataError(
                     f"{name} is {values[~is_finite][0]} in {table.rows_named(~is_finite)}. Correct such "
@@ -112,7 +112,7 @@ class Terms(Computed):
                 matrix = self.side.get_model_matrix(frame, context=scope, output="numpy", na_action="ignore")
             else:
                 matrix = self.spec.get_model_matrix(frame, context=scope)
-            return matrix.model_spec, np.array(matrix, float)
+            return matrix.model_spec, np.asarray(matrix, float)
 
     def _refuse_outside_columns(self, frame: pd.DataFrame) -> None:
         """They would not follow the rows that are dropped, grouped or predicted."""

@@ -30,8 +30,9 @@ from mlejax.modelling.layout import read_values
 from mlejax.modelling.model import Model
 from mlejax.modelling.weights import bind_weighted, typical
 from mlejax.replication.advised import advised_search
-from mlejax.replication.batches import Plan
+from mlejax.replication.batches import Plan, platform
 from mlejax.replication.fitter import Fitter
+from mlejax.replication.head_start import search_from_a_sample
 from mlejax.replication.labels import relabelled
 from mlejax.replication.search import Search
 from mlejax.replication.signs import with_signs
@@ -95,11 +96,14 @@ def fit(
 def fit_request(request: Request) -> Fit:
     """The work of `fit`, which leaves the warning to its caller."""
     model, bound, start = request.model, request.data, request.start
-    unweighted = Problem.of(model, bound.unweighted(), read_values(model.params, request.fixed, "fixed"))
+    fixed = read_values(model.params, request.fixed, "fixed")
+    unweighted = Problem.of(model, bound.unweighted(), fixed)
     conditions = Conditions.of(model, request.constraints, request.penalty)
     problem = replace(unweighted.weighted(bound.weights), conditions=conditions)
     response = problem.packing.pack(bound.columns)
     solver = choose_solver(request.solver, problem.layout.size)
+    if platform() == "cpu" and solver == "newton":
+        problem = problem.in_blocks(model, bound, fixed)
     fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver, np.zeros(1, int))
 
     sample = _sample(model, unweighted, bound)
@@ -107,7 +111,8 @@ def fit_request(request: Request) -> Fit:
         refuse_a_density(
             model, bound, replace(fitter, problem=unweighted), candidate_starts(problem.layout, sample)[0, 0]
         )
-    fitter, found, (given,) = advised_search(fitter, sample, model, [bound], start, with_remedies=True)
+    quick = None if start is not None else search_from_a_sample(fitter, sample, model, bound)
+    fitter, found, (given,) = quick or advised_search(fitter, sample, model, [bound], start, with_remedies=True)
     solution, (first,), attempts = _labelled(model, fitter, found, given)
     # The checks of the density read its terms as it gave them.
     plain = replace(fitter, problem=replace(unweighted, basis=fitter.problem.basis))

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mlejax.errors import DataError, ModelError
+from mlejax.likelihood.blocks import FEWEST_ROWS, Blocks, block_rows
 from mlejax.likelihood.conditions import Conditions
 from mlejax.likelihood.density import trace_density
 from mlejax.likelihood.derivatives import Expansion
@@ -54,6 +56,7 @@ class Problem:
     packing: Packing = static()
     method: Method = field(default=Method.REVERSE, metadata={"static": True})
     basis: Array | None = None  # for the layout's linear coordinates, where they are nearly collinear
+    blocks: Blocks | None = None
 
     @classmethod
     def of(cls, model: Model, data: Data, fixed: Values) -> "Problem":
@@ -72,6 +75,17 @@ class Problem:
             density = weighted(self.density, [*self.covariates, *self.packing.names], name, len(values))
             self = replace(self, density=density, covariates=self.covariates | {name: jax.device_put(values)})
         return self
+
+    def in_blocks(self, model: Model, data: Data, fixed: Values) -> "Problem":
+        """For the model and data that made it. It is unchanged unless they have many rows, which are apart."""
+        if (data.rows or 0) < FEWEST_ROWS or model.parts:
+            return self
+        assert data.rows
+        try:
+            part = Problem.of(model, data.take(np.arange(block_rows(self.density, data.rows))), fixed)
+        except (ModelError, DataError):  # it closes over an array as long as the data
+            return self
+        return replace(self, blocks=Blocks.of(self.density, part.density, data.rows))
 
     def params(self, free: jax.Array) -> Values:
         if self.basis is not None:
@@ -110,17 +124,28 @@ class Problem:
         return any(step.name in primitives for part, _ in self._parts(None) for step in part.graph.steps)
 
     def objective(self, response: jax.Array, softness: Softness | None = None) -> Objective:
+        size = self.layout.size
+
+        def expansion(free: jax.Array, part: Program, columns: Values) -> Expansion:
+            part = summed(part, self.layout, self.fixed, columns)
+            return differentiate(self.method, part, self.layout, self.params, free, columns, self.basis is not None)
+
+        def over_rows(free: jax.Array, part: Program, columns: Values) -> Expansion:
+            if not (self.blocks and self.blocks.whole == part.graph):  # as one that is softened or reweighted
+                return expansion(free, part, columns)
+
+            def in_block(part: Program, columns: Values) -> Expansion:
+                return hoist(lambda free: expansion(free, part, columns), np.zeros(size))(free)
+
+            zero = Expansion(np.zeros(()), np.zeros(size), np.zeros((size, size)))
+            return self.blocks.total(in_block, part, columns, zero)
+
         def at(free: jax.Array) -> Expansion:
-            parts = self._summed(self._soft_parts(response, softness) if softness else self._parts(response))
-            expansions = (
-                differentiate(
-                    self.method, part, self.layout, self.params, free, columns, self.basis is not None
-                )
-                for part, columns in parts
-            )
+            parts = self._soft_parts(response, softness) if softness else self._parts(response)
+            expansions = (over_rows(free, *part) for part in parts)
             return Expansion(*(-sum(rest, first) for first, *rest in zip(*expansions, strict=True)))
 
-        return hoist(at, np.zeros(self.layout.size))
+        return hoist(at, np.zeros(size))
 
     def objective_without_hessian(
         self, response: jax.Array
