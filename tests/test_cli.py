@@ -176,6 +176,28 @@ def test_a_doubtful_fit_has_its_own_code_and_one_warning(command, folder):
     assert err.startswith("Warning: The maximum is on the boundary")
 
 
+@pytest.mark.parametrize(
+    ("text", "domains"),
+    [
+        ("r * e^(-r * x)", {"r": ml.real()}),
+        ("b^a * x^(a - 1) * exp(-b * x) / gamma(a)", {"b": ml.positive(), "a": ml.positive()}),
+        ("p^x * (1 - p)^(1 - x)", {"p": ml.unit()}),
+        ("w * exp(-x) + (1 - w) * r * exp(-r * x)", {"w": ml.unit(), "r": ml.real()}),
+        ("(1 - a) * x^(-a)", {"a": ml.real()}),
+        ("e * x^(e - 1)", {"e": ml.real()}),
+    ],
+)
+def test_a_typed_densitys_form_gives_the_domains_that_were_left_out(text, domains):
+    assert dict(typed_model(Base(density=text), None, None, False).params) == domains
+
+
+def test_a_letter_is_not_taken_for_a_column_in_another_case(command, folder):
+    (folder / "b.csv").write_text("y,B\n1,2\n3,5\n")
+    code, _, error = command("fit b.csv --column y --density 'b * exp(-b * y)'")
+    assert code == 2
+    assert "b could be a parameter or the column 'B'" in error
+
+
 def test_a_typed_density_is_fitted_only_if_its_total_is_one(command, result):
     line = "fit waits.csv --column wait --interval wald --density"
     code, out, _ = command(f"{line} 'rate * exp(-rate * x)'")

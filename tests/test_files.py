@@ -223,6 +223,8 @@ def test_an_option_settles_what_is_ambiguous(read, text, message, options, expec
         ("id,x\n1,3,5\n2,4,25\n", "one cell fewer"),
         (CLEAN + "Source: Mayo Clinic\n", "Line 5, 'Source: Mayo Clinic'"),
         (CLEAN + "Source: Mayo Clinic,,\n", "'time'.*'Source: Mayo Clinic' in line 5"),
+        ("g,x\na,1\nb,5\n\nSD,2.8\nN,2\n", "Line 5.*summary"),
+        ("g,x\na,1\nb,5\nMean weight,3\n" + "".join(f"q{k},1\n" for k in range(6)), "Line 4.*summary"),
         ("g,x\na,1\nb,5\nTotal,6\n", "Line 4.*summary"),
         ("x\n1\n2\n3\n4\n5\n6.5\n\n21.5\n", "Line 9.*sum of column 'x'"),
         (CLEAN + CLEAN, "Line 5.*repeats the header"),
@@ -283,6 +285,16 @@ def test_only_the_columns_asked_for_can_fail(read):
     assert_holds(file, {"a": [1, 2, 4], "g": ["u", "v", "u"]})
     with pytest.raises(DataError, match="'g' holds 'u' in line 2"):
         file.values("g", as_numbers=True)
+
+
+def test_a_tsv_is_divided_by_its_tabs(tmp_path, read):
+    text = "name\tw\tdied\nSmith, John, Jr, MD\t2.5\tyes\nLee, Ann, Dr, MD\t3.5\tno\n"
+    (tmp_path / "a.tsv").write_text(text)
+    file = DataFile.read(str(tmp_path / "a.tsv"))
+    assert_holds(file, {"w": [2.5, 3.5], "died": ["yes", "no"]})
+    assert file.values("died", as_numbers=True).tolist() == [1, 0]
+    with pytest.raises(DataError, match="--delimiter"):
+        read(text).values("w")
 
 
 def test_names(read):

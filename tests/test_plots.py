@@ -181,6 +181,39 @@ def test_the_components_of_a_truncated_mixture_add_up_to_it():
     np.testing.assert_allclose(total, line(ax, "fitted")[1])
 
 
+@thorough
+def test_the_bars_of_censored_counts_lie_on_the_counts_that_are_possible():
+    fit = ml.fit(ml.censored(families.poisson, upper="u"), {"x": [2, 2, 5], "u": [5, 5, 8]})
+    np.testing.assert_allclose(bars(drawn(plot.density, fit))[2], np.array([0, 2, 2, 2, 1, 1, 1]) / 9)
+
+
+def test_rounded_lifetimes_show_no_teeth(lifetimes):
+    np.testing.assert_allclose(np.cos(20 * np.pi * bars(drawn(plot.density, lifetimes[0]))[:2]), -1)
+
+
+def test_a_very_close_regression_is_drawn_as_residuals():
+    t = np.linspace(0, 1e6, N)
+    ax = drawn(plot.density, ml.fit(ml.regression(families.normal, "y ~ t"), {"y": X + t, "t": t}))
+    assert ax.get_xlabel() == "quantile residual of y"
+
+
+@thorough
+def test_small_whole_numbers_are_counts_without_a_support():
+    fit = ml.fit(lambda x, p: x * jnp.log1p(-p) + jnp.log(p), [0, 0, 1, 3], params={"p": ml.unit()})
+    x, y = line(drawn(plot.density, fit), "fitted")
+    np.testing.assert_allclose([x, y], [np.arange(5), 0.5 ** np.arange(1, 6)])
+
+
+@thorough
+@pytest.mark.parametrize("key", ["g", "n", "level", "estimate", "parameter"])
+def test_a_forest_of_groups_is_not_misled_by_their_columns_name(key):
+    fits = ml.fit_groups(families.normal, {"x": X, key: np.repeat([10, 20], 50)}, key)
+    ax = drawn(plot.forest, fits.confint(method="wald"), names="mean")
+    assert ax.get_title("left") == "95% Wald intervals"
+    assert [label.get_text() for label in ax.get_yticklabels()] == [f"{key} 10", f"{key} 20"]
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), X.reshape(2, 50).mean(axis=1))
+
+
 def test_one_observations_likelihood(fit, lifetimes):
     ax = drawn(plot.observation, fit, 3, params={"mean": 140})
     np.testing.assert_allclose(line(ax, "likelihood").ravel(), [X[3], stats.norm.pdf(X[3], 140, SD)])

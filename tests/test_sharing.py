@@ -39,7 +39,7 @@ def study():
 
 
 def groups():
-    days = pd.to_datetime(["2024-01-01", "2024-02-29"] * 50)
+    days = pd.to_datetime(["2024-01-01", "2024-07-29"] * 50).tz_localize("Europe/London")
     return ml.fit_groups(families.normal, {"x": X, "g": np.repeat(HOSTILE, 20), "day": days}, by=["g", "day"])
 
 

@@ -77,8 +77,8 @@ class Analysis:
     def remarks(self, fit: ml.Fit) -> list[str]:
         if not self.is_typed:
             return []
-        support = f" Its support is {fit.model.support}." * bool(fit.model.support)
-        return [typed_density.reading_of(self._base_model) + support]
+        advice = " Check those domains, which --param sets." * (fit.status != ml.Status.OK)
+        return [typed_density.reading_of(self._base_model) + advice]
 
     def intervals(self, fit: ml.Fit) -> ml.Intervals:
         method = next(iter(self.methods), None)

@@ -23,10 +23,11 @@ from mlejax.modelling.domains import real
 from mlejax.modelling.model import Model
 
 _TRIALS = "--trials"  # the name of the constant, which no column is likely to have
+_ALIASES = {"gaussian": "normal", "norm": "normal", "t": "student_t", "nbinom": "negative_binomial"}
 
 
 def family_named(name: str) -> Model:
-    return getattr(families, choice("--family", name, families.__all__))
+    return getattr(families, choice("--family", _ALIASES.get(name.lower(), name), families.__all__))
 
 
 def require_one_model(base: Base) -> None:

@@ -64,6 +64,10 @@ class Source:
             is_optional = argument in model.signature.optional and name not in self
             if name in constants or is_optional or (argument in model.outcomes and not with_response):
                 continue
+            if name == "trials" and name not in self:
+                raise DataError(
+                    "A binomial needs --trials. For one trial in each row, use --family bernoulli."
+                )
             if name in model.computed:
                 names: Any = self  # a formula only asks which names are columns
                 as_numbers = dict.fromkeys(model.computed[name].sources(names), False) | as_numbers

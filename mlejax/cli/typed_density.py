@@ -22,17 +22,25 @@ from mlejax.variates.table import NotNormalisedError, normalised_cells
 
 # Densities come first, because a wide one also sums to 1 over the integers.
 _SUPPORTS = (real(), positive(), unit(), integers(), integers(1), integers(0, 1), integers(None))
+_OF_POSITIVES = ("log", "gamma", "loggamma", "beta")
 _MOST_CHECKED, _LANDMARKS = 4, 16  # rows, and responses
 
 
 def typed_model(base: Base, source: Source | None, column: str | None, has_formula: bool) -> Model:
     """Symbols that are neither the response nor columns are parameters, whether or not they are declared."""
     text, declared = base.density or base.log_density or "", named_domains(base.param)
+    if "e" not in declared and not re.search(r"(?<![\w.])e\b(?!\s*(\^|\*\*))", text):  # only ever a base
+        text = re.sub(r"(?<![\w.])e\b", "exp(1)", text)
     formula = _parsed(text)
     scalars = {each.name: each for each in formula.free_symbols if each.is_Symbol}
     symbols = [name for name in _in_order(scalars, text) if name not in declared]
     response = base.response or _response(symbols, source, column)
     undeclared = [name for name in symbols if name != response and name not in (source or ())]
+    for name in set(symbols) - {response, *undeclared}:
+        if source and len(name) == 1 and (alike := source.file.find(name)) != name:
+            raise ModelError(
+                f"{name} could be a parameter or the column {alike!r}. Give it a --param, or write {alike}."
+            )
     if has_formula and (undeclared or not declared):
         raise ModelError(
             "With --formula, give every parameter a --param, since its domain sets its link. The formula "
@@ -101,9 +109,18 @@ def _wrong_total(fit: Fit, support: Any) -> str | None:
 
 
 def _widest_domain(formula: Any, symbol: Any) -> Any:
-    """None leaves it real. A sigma that only ever appears squared would be as likely to come out negative."""
-    is_indexed = any(each.is_Indexed and each.base.name == symbol.name for each in formula.free_symbols)
-    return positive() if not is_indexed and formula.xreplace({symbol: -symbol}) == formula else None
+    """The values at which the formula can be a density, as far as its form shows. None leaves it real."""
+    if any(each.is_Indexed and each.base.name == symbol.name for each in formula.free_symbols):
+        return None
+    parts = formula.find(lambda part: not part.is_Atom)
+    bases = [part.base for part in parts if part.is_Pow and not part.exp.is_Integer]
+    bases += [x for part in parts if part.func.__name__ in _OF_POSITIVES for x in part.args]
+    sums = [[term.as_ordered_factors() for term in part.args] for part in parts if part.is_Add]
+    is_weight = any(all(any(w in term for term in terms) for w in (symbol, 1 - symbol)) for terms in sums)
+    if is_weight or (symbol in bases and 1 - symbol in bases):
+        return unit()
+    # A sigma that only ever appears squared would be as likely to come out negative.
+    return positive() if symbol in bases or formula.xreplace({symbol: -symbol}) == formula else None
 
 
 def _parsed(text: str) -> Any:

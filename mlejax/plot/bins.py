@@ -25,7 +25,8 @@ def grid(sample: Sample, low: float, high: float, points: int = 512) -> np.ndarr
     """Where to draw a curve: a little beyond these ends, and within the support."""
     margin = 0.08 * (high - low or abs(high) or 1.0)
     support: Any = None if sample.is_residual else sample.model.support
-    first, last = (support.lower, support.upper) if support else (-np.inf, np.inf)
+    # With no support, a formula may go on where the distribution does not.
+    first, last = (support.lower, support.upper) if support else (0.0 if low >= 0 else -np.inf, np.inf)
     low, high = max(low - margin, min(first, low)), min(high + margin, max(last, high))
     if sample.is_count:
         return np.unique(np.round(np.linspace(np.floor(low), np.ceil(high), points)))
@@ -47,6 +48,9 @@ def edges(sample: Sample, bins: Any) -> np.ndarray:
     count = _bin_count(sample, high - low) if bins is None else whole_number("bins", bins, 1, 10_000)
     if step := 1.0 if sample.is_count else _rounding(sample, high - low):
         # Bins that held different numbers of the possible values would show teeth that are not there.
+        if not sample.is_count:  # the least value may be a censored one, which was not rounded
+            first = sample.lower[sample.lower == sample.upper].min()
+            low = first - step * np.ceil((first - low) / step - 1e-6)
         values = round((high - low) / step) + 1
         each = -(-values // count)
         return low + step * (each * np.arange(-(-values // each) + 1) - 0.5)
@@ -62,13 +66,10 @@ def _bin_count(sample: Sample, span: float) -> int:
 
 
 def _rounding(sample: Sample, span: float) -> float:
-    """The unit in which the data were recorded, or 0 if that is too fine to matter."""
-    gaps = np.diff(np.unique(sample.empirical.upper[sample.empirical.is_bounded]))
-    if sample.is_censored or len(gaps) < 2 or len(gaps) + 1 == sample.weights.sum():
+    """The unit in which the exact values were recorded, or 0 if that is too fine to matter."""
+    is_exact = sample.lower == sample.upper
+    gaps = np.diff(np.unique(sample.lower[is_exact]))
+    if len(gaps) < 2 or len(gaps) + 1 == sample.weights[is_exact].sum() or gaps.min() < span / 1000:
         return 0.0
     steps = gaps / gaps.min()
-    return (
-        float(gaps.min())
-        if gaps.min() > span / 1000 and np.allclose(steps, np.round(steps), atol=1e-4)
-        else 0.0
-    )
+    return float(gaps.min()) if np.allclose(steps, np.round(steps), atol=1e-4) else 0.0

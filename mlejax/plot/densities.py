@@ -8,8 +8,6 @@ import numpy as np
 
 from mlejax.errors import ModelError
 from mlejax.fitting.result import Fit
-from mlejax.likelihood.density import trace_density
-from mlejax.likelihood.likelihood import evaluate
 from mlejax.modelling.layout import describe_point, read_all_values
 from mlejax.plot.bins import edges, extent, grid
 from mlejax.plot.sample import Sample
@@ -73,9 +71,7 @@ def density(
     if true is not None:
         ax.plot(x, true, color=INK, linestyle=":", linewidth=2, label="true")
     set_height(ax, tallest, fitted, true)
-    return finish(
-        ax, sample.label, height_label(sample), f"{short(fit.model.name)}: data and fit", sample.caution
-    )
+    return finish(ax, sample.label, height_label(sample), f"{sample.name}: data and fit", sample.caution)
 
 
 def observation(
@@ -103,8 +99,7 @@ def observation(
         raise ModelError("A histogram has no single observations.")
     values = read_all_values(sample.model.params, params, "params", sample.params)
     curves = sample.curves_of(1.0 * (np.arange(rows) == row % rows))
-    terms = evaluate(trace_density(sample.model, sample.data.unweighted()), values, dict(sample.data.columns))
-    log, lower, upper = float(np.asarray(terms)[row]), sample.lower[row], sample.upper[row]
+    log, lower, upper = sample.logliks(values)[row], sample.lower[row], sample.upper[row]
     shown = [*extent(sample), *(end for end in (lower, upper) if np.isfinite(end))]
     x = grid(sample, min(shown), max(shown))
     heights = curves.density(x, values)
@@ -124,7 +119,7 @@ def observation(
             ax.fill_between(inside, curves.density(inside, values), alpha=0.35, **shading)
         seen = f"{lower:.6g} < " * bool(lower > -np.inf) + sample.label
         seen += f" ≤ {upper:.6g}" * bool(upper < np.inf)
-    _name_ticks(ax, sample)
+    name_ticks(ax, sample)
     set_height(ax, np.exp(log) * (lower == upper), heights)
     title = f"The likelihood of {seen}, at {describe_point(sample.model.params, values)}"
     return finish(ax, sample.label, height_label(sample), title, sample.caution)
@@ -136,7 +131,8 @@ def draw_histogram(ax: Axes, sample: Sample, cuts: np.ndarray, rug: bool) -> flo
     Returns the height of the tallest bar.
     """
     empirical = sample.empirical
-    masses = np.diff(empirical.at_or_below(np.append(np.nextafter(cuts[0], -np.inf), cuts[1:])))
+    reached = np.append(np.nextafter(cuts[0], -np.inf), cuts[1:])
+    masses = np.diff(empirical.at_or_below(np.floor(reached) if sample.is_count else reached))
     heights, widths, outside = masses / np.diff(cuts), np.diff(cuts), 1 - masses.sum()
     label = empirical.name + f" ({100 * outside:.2g}% outside the bars)" * bool(outside > 1e-9)
     fill = 0.8 if sample.is_count and (widths == 1).all() else 1.0
@@ -148,7 +144,7 @@ def draw_histogram(ax: Axes, sample: Sample, cuts: np.ndarray, rug: bool) -> flo
         _draw_rug(ax, lower[lower == upper], cuts, 0.015, marker="|", markersize=7)
         limits = np.append(lower[np.isinf(upper)], upper[np.isinf(lower)])
         _draw_rug(ax, limits, cuts, 0.05, marker="x", markersize=4, label="censored")
-    _name_ticks(ax, sample)
+    name_ticks(ax, sample)
     return float(heights.max())
 
 
@@ -177,7 +173,7 @@ def _draw_rug(ax: Axes, values: np.ndarray, cuts: np.ndarray, height: float, **s
         ax.plot(values, np.full(len(values), height), transform=ax.get_xaxis_transform(), **style)
 
 
-def _name_ticks(ax: Axes, sample: Sample) -> None:
+def name_ticks(ax: Axes, sample: Sample) -> None:
     if levels := sample.levels:
         slant: Any = {"rotation": 40, "ha": "right"} if sum(map(len, levels)) > 60 else {}
         ax.set_xticks(range(len(levels)), [literal(short(level)) for level in levels], **slant)
@@ -190,7 +186,7 @@ def _true_density(sample: Sample, truth: Any, x: np.ndarray) -> np.ndarray:
         raise ModelError("A censored regression is drawn as residuals, whose true density is not known.")
     if isinstance(truth, Mapping):
         return sample.curves.density(x, read_all_values(sample.model.params, truth, "truth"))
-    function = getattr(truth, "pmf" if sample.is_count else "pdf", truth)
+    function = getattr(truth, "pmf", getattr(truth, "pdf", truth))
     if not callable(function):
         raise ModelError("truth must be the parameters' values, a frozen SciPy distribution, or a density.")
     return np.broadcast_to(np.asarray(function(x), float), x.shape)

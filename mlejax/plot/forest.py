@@ -1,5 +1,6 @@
 """Intervals, one above another."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -49,10 +50,17 @@ def forest(
     given = list(results[0].values()) if is_labelled else results
     if not given:
         raise ModelError("forest needs intervals to draw, as in ml.plot.forest(fit.confint()).")
-    tables = [_table(each) for each in given]
+    tables, kinds = zip(*map(_table, given), strict=True)
     wanted = chosen(names, list(dict.fromkeys(name for table in tables for name in table["parameter"])))
-    tables = [table[table["parameter"].isin(wanted)] for table in tables]
-    row_labels = [_row_labels(table) for table in tables]
+    tables = tuple(table[table["parameter"].isin(wanted)] for table in tables)
+    has_several = len(wanted) > 1
+    row_labels = [
+        [
+            ", ".join(filter(None, [key, name * (has_several or not key)]))
+            for key, name in table[["key", "parameter"]].values
+        ]
+        for table in tables
+    ]
     rows = {label: k for k, label in enumerate(dict.fromkeys(label for each in row_labels for label in each))}
     if len(rows) > _MOST_ROWS:
         raise ValueError(
@@ -67,7 +75,6 @@ def forest(
     margin = 0.08 * (high - low or abs(high) or 1.0)
 
     ax = axes(ax, max(2.4, 1.3 + len(rows) * (0.16 + 0.14 * len(tables))))
-    kinds = [_kind(table) for table in tables]
     labels = list(results[0]) if is_labelled else kinds
     for j, (table, own) in enumerate(zip(tables, row_labels, strict=True)):
         heights = np.array([rows[label] for label in own]) + 0.7 * ((j + 0.5) / len(tables) - 0.5)
@@ -77,37 +84,33 @@ def forest(
         ax.axvline(reference, color=GREY, linestyle=":", linewidth=1)
     ax.set_yticks(range(len(rows)), [literal(short(label)) for label in rows])
     ax.set(xlim=(low - 1.3 * margin, high + 1.3 * margin), ylim=(len(rows) - 0.5, -0.5))
-    cautions = dict.fromkeys(caution_of(each) for each in given if isinstance(each, Fit))
+    cautions = dict.fromkeys(caution_of(each) for each in given if _is_fit(each))
     title = f"{kinds[0] if len(set(kinds)) == 1 else 'Confidence'} intervals"
     return finish(ax, "estimate and interval", "quantity", title, ". ".join(filter(None, cautions)))
 
 
-def _table(result: Any) -> "pd.DataFrame":
-    source: Any = result.confint() if isinstance(result, Fit) else result
-    table = source.to_frame() if hasattr(source, "to_frame") else None
-    if table is None or not {"estimate", "lower", "upper"} <= set(table.columns):
+def _is_fit(result: Any) -> bool:
+    return isinstance(result, Fit) or getattr(result, "result", None) == "Fit"
+
+
+def _table(result: Any) -> tuple["pd.DataFrame", str]:
+    """The rows, with a `key` that tells apart those of one parameter, and what kind of intervals they are."""
+    source: Any = result.confint() if isinstance(result, Fit) else getattr(result, "intervals", result)
+    table: Any = source.to_frame() if hasattr(source, "to_frame") else {}
+    # A group's label keeps its name. The result's own column, which is later, is then such as "fit_n".
+    own = {re.sub("^(fit_)+", "", str(name)): name for name in table}
+    if not {"estimate", "lower", "upper"} <= own.keys():
         raise ModelError(f"forest draws fits and intervals, but was given a {type(result).__name__}.")
-    if "parameter" not in table:
-        table = table.assign(parameter=source.name, method=source.method, level=source.level)
-    return table
-
-
-def _row_labels(table: "pd.DataFrame") -> list[str]:
-    """From the columns before the estimate, such as a group's, that tell the rows apart."""
-    keys = [
-        name for name in table.columns[: table.columns.get_loc("estimate")] if name not in ("n", "parameter")
-    ]
-    is_needed = not keys or table["parameter"].nunique() > 1
-    return [
-        ", ".join([*(f"{key} {row[key]}" for key in keys), *[row["parameter"]] * is_needed])
-        for row in table.to_dict("records")
-    ]
-
-
-def _kind(table: "pd.DataFrame") -> str:
-    if "method" in table and len(table):
-        return f"{percent(table['level'].iloc[0])} {method_title(table['method'].iloc[0])}"
-    return "95% percentile" if "bias" in table else "95% Wald"
+    keys = table.columns[: table.columns.get_loc(own.get("n", own.get("parameter", own["estimate"])))]
+    rows = table[[own["estimate"], own["lower"], own["upper"]]].set_axis(
+        ["estimate", "lower", "upper"], axis=1
+    )
+    rows["parameter"] = table[own["parameter"]] if "parameter" in own else source.name
+    rows["key"] = [", ".join(f"{key} {table[key].iloc[k]}" for key in keys) for k in range(len(table))]
+    if hasattr(source, "method"):
+        is_robust = isinstance(result, Fit) and result._inference.sandwich
+        return rows, f"{percent(source.level)} {'robust ' * bool(is_robust)}{method_title(source.method)}"
+    return rows, "95% percentile" if hasattr(source, "draws") else "95% Wald"
 
 
 def _draw(

@@ -16,6 +16,7 @@ from mlejax.plot.style import (
     BLUE,
     GREY,
     INK,
+    NO_ESTIMATES,
     VERMILION,
     Axes,
     axes,
@@ -84,8 +85,9 @@ def loglik(
     *heights, top = loglik_at(fit, [name], np.append(x, estimate)[:, None])
 
     ax, has_others = axes(ax), len(fit.names) > 1
-    _draw(ax, x, np.array(heights), "log-likelihood", (estimate, top), se)
-    if fit._inference.solution.is_summit[0] and fit._outcome != Outcome.WALL:
+    has_estimate = fit.status not in NO_ESTIMATES
+    _draw(ax, x, np.array(heights), "log-likelihood", (estimate, top), se, has_estimate)
+    if has_estimate and fit._outcome != Outcome.WALL:
         _draw_cut_off(
             ax, top - z**2 / 2, f"{percent(level)} cut-off" + ", were the others known" * has_others
         )
@@ -113,6 +115,8 @@ def contours(
         ax: Where to draw. The default is a new figure.
     """
     pair = quantities_of(fit, first, second)
+    if fit._problem.layout.size - fit._problem.conditions.is_equality.sum() < 2:
+        raise ModelError("A region needs two parameters that can move apart, and this fit has fewer.")
     regions = [fit.region(pair[0], pair[1], float(level), points=90) for level in np.unique(levels)]
     inference, (x, y), targets = locate(fit.model, fit._plain, *pair)
     estimate = inference.estimates.value[0, targets]
@@ -181,7 +185,13 @@ def _spread(values: Any, points: int = _POINTS) -> Any:
 
 
 def _draw(
-    ax: Axes, x: np.ndarray, heights: np.ndarray, label: str, peak: tuple[float, float], se: float
+    ax: Axes,
+    x: np.ndarray,
+    heights: np.ndarray,
+    label: str,
+    peak: tuple[float, float],
+    se: float,
+    is_estimate: bool = True,
 ) -> None:
     estimate, top = peak
     heights = np.where(np.isfinite(heights), heights, np.nan)
@@ -190,7 +200,13 @@ def _draw(
         ax.plot(
             x, top - ((x - estimate) / se) ** 2 / 2, color=VERMILION, linestyle="--", label="Wald parabola"
         )
-    ax.plot(estimate, top, "o", color=INK, label=f"estimate, {estimate:.5g}")
+    ax.plot(
+        estimate,
+        top,
+        "o",
+        color=INK,
+        label=f"{'estimate' if is_estimate else 'where it stopped'}, {estimate:.5g}",
+    )
     highest = np.max(heights, where=np.isfinite(heights), initial=top)
     depth = max(highest - np.min(heights, where=np.isfinite(heights), initial=top), 3)
     if np.isfinite(highest + depth):

@@ -7,8 +7,9 @@ from scipy.special import betaincinv, expit, logit
 
 from mlejax.fitting.result import Fit
 from mlejax.plot.bins import extent, grid
+from mlejax.plot.densities import name_ticks
 from mlejax.plot.sample import Sample
-from mlejax.plot.style import BLUE, INK, PALE, Axes, axes, finish, short
+from mlejax.plot.style import BLUE, INK, PALE, Axes, axes, finish
 
 _MOST_POINTS = 1_000
 
@@ -37,9 +38,10 @@ def cdf(fit: Fit, *, part: str | None = None, ax: Axes | None = None) -> Axes:
     steps = "steps-post" if sample.is_count and x[-1] - x[0] < len(x) else "default"
     ax.plot(x, fitted, color=BLUE, linestyle="--", linewidth=2, drawstyle=steps, label=name)
     ax.set_ylim(-0.02, 1.02)
+    name_ticks(ax, sample)
     if len(x) > 1:
         ax.set_xlim(x[0] - 0.5 * sample.is_count, x[-1] + 0.5 * sample.is_count)
-    title = f"{short(fit.model.name)}: distribution function"
+    title = f"{sample.name}: distribution function"
     return finish(ax, sample.label, "cumulative probability", title, sample.caution)
 
 
@@ -54,7 +56,8 @@ def qq(fit: Fit, *, part: str | None = None, ax: Axes | None = None) -> Axes:
 
     ax = _scatter(ax, sample, quantile(probabilities[shown]), values[shown], quantile)
     x = "standard normal quantile" if sample.is_residual else "fitted quantile"
-    return finish(ax, x, sample.label, f"{short(fit.model.name)}: Q-Q plot", sample.caution)
+    y = f"{sample.label}, as the number of its level" if sample.levels else sample.label
+    return finish(ax, x, y, f"{sample.name}: Q-Q plot", sample.caution)
 
 
 def pp(fit: Fit, *, part: str | None = None, ax: Axes | None = None) -> Axes:
@@ -72,9 +75,7 @@ def pp(fit: Fit, *, part: str | None = None, ax: Axes | None = None) -> Axes:
     ax = _scatter(ax, sample, probabilities[shown], fitted, np.asarray)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     x = f"cumulative probability of {sample.label}, from the data"
-    return finish(
-        ax, x, "fitted cumulative probability", f"{short(fit.model.name)}: P-P plot", sample.caution
-    )
+    return finish(ax, x, "fitted cumulative probability", f"{sample.name}: P-P plot", sample.caution)
 
 
 def _scatter(

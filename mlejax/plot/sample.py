@@ -17,6 +17,7 @@ from mlejax.fitting.redrawing import require_same_model
 from mlejax.fitting.result import Fit
 from mlejax.inference.discrepancies import between, normal_scores
 from mlejax.inference.transforms import seen_ends, trace_ranges
+from mlejax.likelihood.density import trace_density
 from mlejax.likelihood.likelihood import evaluate
 from mlejax.modelling.data import SAMPLING_WEIGHTS, Data, coding_of
 from mlejax.modelling.domains import Integers
@@ -26,6 +27,8 @@ from mlejax.modelling.weights import one_row_each
 from mlejax.plot.curves import Curves, require_known
 from mlejax.plot.empirical import Empirical
 from mlejax.plot.style import caution_of, require_fit, short
+
+_SHARPEST = 100  # a density times the range, at which a normal's sd is about the gap between points
 
 
 class StandardNormal:
@@ -55,6 +58,7 @@ class Sample:
     params: Values
     lower: np.ndarray
     upper: np.ndarray
+    name: str  # of the model, and of any part
     caution: str
     is_residual: bool = False
 
@@ -77,7 +81,8 @@ class Sample:
         if data.columns[model.response].ndim != 1:
             raise ModelError("Plotting a distribution needs a response of one number in each row.")
         lower, upper = np.broadcast_arrays(*seen_ends(np, model, dict(data.columns), False))
-        return cls(model, data, params, lower, upper, caution_of(fit))
+        name = short(model.name) if part is None else f"{short(part)} ({short(model.name)})"
+        return cls(model, data, params, lower, upper, name, caution_of(fit))
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -120,7 +125,8 @@ class Sample:
     def is_count(self) -> bool:
         if self.is_residual or self.model.support or self.is_censored or (self.lower % 1).any():
             return isinstance(self.model.support, Integers) and not self.is_residual
-        return not self.curves.density(np.unique(self.lower)[:20] + 0.5, self.params).any()
+        is_small = 0 <= self.lower.min() < 10  # on bars of width 1, a density is as high as a probability
+        return is_small or not self.curves.density(np.unique(self.lower)[:20] + 0.5, self.params).any()
 
     @property
     def is_censored(self) -> bool:
@@ -137,8 +143,19 @@ class Sample:
         return float(self.weights.sum()) if is_plain else None
 
     def pooled(self) -> "Sample":
-        """Censoring that depends on covariates would bias a pooled Kaplan-Meier curve, but not residuals'."""
+        """As residuals, where one curve for all rows would mislead.
+
+        Censoring that depends on covariates biases a pooled Kaplan-Meier curve. And the densities of a very
+        close fit are spikes, which fall between a curve's points.
+        """
+        if self.rows_differ and not (self.is_censored or self.is_count):
+            peak = np.median(np.exp(self.logliks(self.params)))
+            return self.alike() if peak * np.ptp(self.lower) > _SHARPEST else self
         return self.alike() if self.is_censored else self
+
+    def logliks(self, params: Values) -> np.ndarray:
+        density = trace_density(self.model, self.data.unweighted())
+        return np.asarray(evaluate(density, params, dict(self.data.columns)))
 
     def alike(self) -> "Sample":
         """With one distribution for all rows: as quantile residuals, if the rows have their own."""

@@ -158,7 +158,7 @@ def _table(study: Any) -> "pd.DataFrame":
 def _row_labels(table: "pd.DataFrame") -> list[str]:
     truths = [name for name in table.columns if name.startswith("true_")]
     return [
-        row["parameter"] + "".join(f", {name.removeprefix('true_')} = {row[name]:.4g}" for name in truths)
+        row["parameter"] + "".join(f", {name.removeprefix('true_')} = {row[name]:.10g}" for name in truths)
         for row in table.to_dict("records")
     ]
 

@@ -18,6 +18,8 @@ else:
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 INK, GREY, PALE = "#222222", "#777777", "#D9D9D9"
 
+NO_ESTIMATES = (Status.NO_FINITE_MLE, Status.NOT_CONVERGED)
+
 _COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, INK, SKY)
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _MARKERS = "os^DvPX*"
@@ -69,7 +71,7 @@ def finish(ax: Axes, x: str, y: str, title: str, caution: str = "") -> Axes:
 
 def caution_of(fit: Fit) -> str:
     """A picture is often shown without its table, so it carries the status."""
-    if fit.status in (Status.NO_FINITE_MLE, Status.NOT_CONVERGED):
+    if fit.status in NO_ESTIMATES:
         return f"Status {fit.status}: drawn where the fit stopped"
     return "" if fit.status == Status.OK else f"Status {fit.status}"
 

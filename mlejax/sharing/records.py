@@ -173,19 +173,20 @@ def _write_table(table: "pd.DataFrame") -> list[Record]:
             if kind == "numbers"
             else _write_plain(column.astype(object).where(column.notna(), None).tolist())
         )
-        columns.append({"name": _write_plain(name), "type": kind, "values": values})
+        zone = {"zone": str(column.dtype.tz)} if hasattr(column.dtype, "tz") else {}
+        columns.append({"name": _write_plain(name), "type": kind, **zone, "values": values})
     return columns
 
 
 def _read_table(columns: list[Record]) -> "pd.DataFrame":
     import pandas as pd
 
-    readers: dict[str, Callable[[Any], Any]] = {
-        "numbers": _read_numbers,
-        "times": lambda x: pd.to_datetime(x, format="ISO8601"),
-        "plain": list,
-    }
-    table = pd.DataFrame({k: readers[each["type"]](each["values"]) for k, each in enumerate(columns)})
+    def read(column: Record) -> Any:
+        if column["type"] != "times":
+            return _read_numbers(column["values"]) if column["type"] == "numbers" else list(column["values"])
+        return pd.to_datetime(column["values"], format="ISO8601", utc=True).tz_convert(column.get("zone"))
+
+    table = pd.DataFrame(dict(enumerate(map(read, columns))))
     return table.set_axis([each["name"] for each in columns], axis=1)
 
 

@@ -19,6 +19,7 @@ from mlejax.fitting.result import Fit
 from mlejax.modelling.data import coding_of
 from mlejax.sharing import page
 from mlejax.sharing.records import kind_of, report_of
+from mlejax.sharing.saved import Saved
 from mlejax.simulation.schemes import censoring
 from mlejax.solving.solution import Status
 
@@ -63,6 +64,10 @@ def report(
         parts = [page.section("Coverage", *_of_study(result))]
     else:
         parts = [page.section("Result", page.table(report_of(result)))]
+        attached = getattr(result, "_fields", {}).items()
+        parts += [
+            page.section(name, page.table(report_of(x))) for name, x in attached if isinstance(x, Saved)
+        ]
     heading = report_of(result).heading[0] if title is None else str(title)
     Path(path).write_bytes(page.page(heading, parts, f"Made by mlejax {mlejax.__version__}.").encode())
 

@@ -44,7 +44,7 @@ class DataFile:
         sheet: str | None = None,
         encoding: str | None = None,
     ) -> "DataFile":
-        """The path "-" is standard input. The contents say what kind of file it is, whatever its name."""
+        """The path "-" is standard input. The contents say whether it is text, a workbook or Parquet."""
         if decimal not in (None, ".", ","):
             raise DataError(f"--decimal must be '.' or ',', not {decimal!r}.")
         if skip is not None and skip < 0:
@@ -61,6 +61,8 @@ class DataFile:
                 table = layout.table(sheets.read(data, sheet, skip), skip, header, decimal)
             else:
                 _refuse("text", sheet=sheet)
+                if path.lower().removesuffix(".gz").endswith(".tsv") and b"\t" in data:
+                    delimiter = delimiter or "tab"
                 grid = text.read(data, delimiter, decimal, skip, encoding)
                 table = layout.table(grid, skip, header, decimal)
         except DataError as error:
@@ -89,7 +91,9 @@ class DataFile:
 
     def lacks(self, column: str) -> str:
         hint = suggestion(column, self.columns)
-        if self.columns[0] in ("x", "column1"):
+        if not hint and (place := getattr(self._table, "names_place", "")):
+            hint = f" The table was taken to start in {place}. If not, give --skip 0, or the --delimiter."
+        elif self.columns[0] in ("x", "column1"):
             hint = " If the first row holds the names, give --header."
         elif len(self.columns) == 1 and column.casefold() in self.columns[0].casefold():
             hint = " If that is several columns, give the --delimiter, such as space."

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from mlejax.cli.files.values import Cells
 from mlejax.errors import DataError
 
 _SUMMARY = re.compile(
-    r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|mean|average|median|mittelwert)"
-    r"\s*(:|\(.*\))?",
+    r"((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|mean|avg|average|median|mittelwert"
+    r"|moyenne|st(d|andard)?\.? ?dev\w*)\b.*",
     re.IGNORECASE,
 )
+_SHORT_SUMMARY = re.compile(r"(sd|se|sem|n|min|max|count)\W*", re.IGNORECASE)  # or a place, or a name
 _FEWEST_SUMMED = 6  # fewer values may add up to the next by chance
 
 
@@ -26,6 +28,7 @@ class GridTable:
     columns: tuple[str, ...]
     positions: tuple[int, ...]  # of the columns in the grid
     decimal: str | None
+    names_place: str  # that of a header which has a title above it
 
     def values(self, position: int, as_numbers: bool) -> np.ndarray:
         grid, own = self.grid, self.positions[position]
@@ -72,7 +75,7 @@ def table(grid: Grid, skip: int | None, header: bool | None, decimal: str | None
         _refuse_repeated_header(grid, rows, names)
     _refuse_summary(grid, rows)
     columns = tuple(names[at] or ("x" if len(positions) == 1 else f"column{at + 1}") for at in positions)
-    return GridTable(grid, rows, columns, positions, decimal)
+    return GridTable(grid, rows, columns, positions, decimal, grid.place(first) if top else "")
 
 
 def _names(grid: Grid, header: int, rows: np.ndarray, width: int, is_declared: bool | None) -> list[str]:
@@ -115,10 +118,11 @@ def _refuse_repeated_header(grid: Grid, rows: np.ndarray, names: list[str]) -> N
 
 
 def _refuse_summary(grid: Grid, rows: np.ndarray) -> None:
-    for row in rows[-5:]:
+    for before, row in pairwise(rows[-13:]):
         position, label = next((at, cell) for at, cell in enumerate(grid.row(row)) if cell)
         # A label that recurs is a level, as in a table of cholesterol.
-        if _SUMMARY.fullmatch(label) and (grid.column(position, rows) == label).sum() == 1:
+        is_summary = _SUMMARY.fullmatch(label) or (row > before + 1 and _SHORT_SUMMARY.fullmatch(label))
+        if is_summary and (grid.column(position, rows) == label).sum() == 1:
             raise DataError(
                 f"{grid.quoted(row)} looks like a summary of the rows above it. Delete it, or give it "
                 "another label if it is data."

@@ -20,6 +20,10 @@ _MISSING_NUMBERS = MISSING | {"na", "NAN", "N/a", "Null", "None", ".", "\\N"}
 _MOST_LEVELS = 100  # more are labels, which may differ by case alone
 _GENOTYPE = re.compile(r"(([a-z])\2)+")  # AA and Aa are meant to differ
 _TRUTH = {"true": 1.0, "false": 0.0}
+# These may be levels, unless a number is wanted.
+_YES_AND_NO = dict.fromkeys(["t", "yes", "wahr", "vrai"], 1.0) | dict.fromkeys(
+    ["f", "no", "falsch", "faux"], 0.0
+)
 _NO_SYMBOLS = str.maketrans("", "", "%$€£¥ ")
 
 
@@ -55,8 +59,9 @@ class Cells:
                 f"Column {self.name!r} has a formula with no value in {place}. Open the workbook in a "
                 "spreadsheet, calculate it and save it."
             )
-        if not is_typed.any() and all(text.lower() in _TRUTH for text in counts):
-            numbers[rows] = [_TRUTH[text.lower()] for text in written.texts.tolist()]
+        truth = _TRUTH | _YES_AND_NO if as_numbers else _TRUTH
+        if not is_typed.any() and all(text.lower() in truth for text in counts):
+            numbers[rows] = [truth[text.lower()] for text in written.texts.tolist()]
             return numbers.astype(bool) if is_present.all() else numbers
         numeric = sum(count for text, count in counts.items() if is_number(text.translate(_NO_SYMBOLS)))
         if as_numbers or 2 * (numeric + is_typed.sum()) > is_present.sum():
