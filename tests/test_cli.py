@@ -203,7 +203,7 @@ def test_a_typed_density_is_fitted_only_if_its_total_is_one(command, result):
     code, out, _ = command(f"{line} 'rate * exp(-rate * x)'")
     assert code == 0
     assert f"{1 / WAITS.mean():.5f}" in out
-    assert "Its support is positive." in " ".join(out.split())
+    assert "Its parameters are rate: ml.real()." in " ".join(out.split())
     assert "total must be 1" in result(f"{line} 'rate * exp(-rate * x)' --support 0,40", 2)["error"]
 
 

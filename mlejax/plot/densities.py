@@ -65,7 +65,7 @@ def density(
     for j, (share, curve) in enumerate(sample.curves.components(x, sample.params) if components else []):
         label = f"component {j + 1} ({share:.1%})"
         dots: Any = {"marker": marker(j + 1), "markersize": 4, "fillstyle": "none", "linestyle": "none"}
-        shown = np.where(curve > 0, curve, np.nan)
+        shown = np.where((curve > 0) | (not sample.is_count), curve, np.nan)
         style = series(1 + j % 4) | (dots if sample.is_count and len(x) <= _MOST_DOTS else {})
         ax.plot(x, shown, linewidth=1.3, label=label, **style)
     if true is not None:
