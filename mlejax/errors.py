@@ -25,6 +25,10 @@ def listing(items: Iterable[object], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def in_bytes(count: float) -> str:
+    return f"{count / 1e12:,.1f} TB" if count >= 1e12 else f"{count / 1e9:.1f} GB"
+
+
 def suggestion(name: object, choices: Iterable[object]) -> str:
     """A sentence offering the choice nearest to a misspelt name, or nothing."""
     by_folded = {str(choice).strip().casefold(): choice for choice in choices}

@@ -296,3 +296,6 @@ def test_the_vectorised_digamma_and_trigamma_agree_with_mpmath():
     exact = np.array([[mpmath.polygamma(order, value) for value in x] for order in (0, 1)], float)
     np.testing.assert_allclose(vector_gamma.digamma(x, jnp.log), exact[0], rtol=1e-14, atol=1e-14)
     np.testing.assert_allclose(vector_gamma.trigamma(x), exact[1], rtol=1e-14)
+    logs = [float(mpmath.loggamma(value).real) for value in x]
+    np.testing.assert_allclose(vector_gamma.log_gamma(x, jnp.log), logs, rtol=1e-14, atol=1e-14)
+    assert (vector_gamma.log_gamma(np.array([0, -3, np.inf]), jnp.log) == np.inf).all()

@@ -86,12 +86,13 @@ class Terms(Computed):
             self._require_rows_apart()
         spec, numbers = self._evaluate(frame)
         learnt = self if self.spec else replace(self, spec=spec, learnt_from=kinds, first_frame=frame)
-        for name, values in zip(learnt.names, numbers.T, strict=True) if not np.isfinite(numbers).all() else ():
-            if not (is_finite := np.isfinite(values)).all():
-                raise DataError(
-                    f"{name} is {values[~is_finite][0]} in {table.rows_named(~is_finite)}. Correct such "
-                    "rows, or change the formula."
-                )
+        if not (is_finite := np.isfinite(numbers)).all():
+            column = is_finite.all(axis=0).argmin()
+            is_bad = ~is_finite[:, column]
+            raise DataError(
+                f"{learnt.names[column]} is {numbers[is_bad, column][0]} in {table.rows_named(is_bad)}. "
+                "Correct such rows, or change the formula."
+            )
         return learnt, numbers
 
     @property

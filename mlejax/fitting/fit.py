@@ -34,6 +34,7 @@ from mlejax.replication.batches import Plan, platform
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.head_start import search_from_a_sample
 from mlejax.replication.labels import relabelled
+from mlejax.replication.memory import require_room_for
 from mlejax.replication.search import Search
 from mlejax.replication.signs import with_signs
 from mlejax.solving.solution import Outcome, Solution, amend, join, select
@@ -96,13 +97,14 @@ def fit(
 def fit_request(request: Request) -> Fit:
     """The work of `fit`, which leaves the warning to its caller."""
     model, bound, start = request.model, request.data, request.start
+    require_room_for(model)
     fixed = read_values(model.params, request.fixed, "fixed")
     unweighted = Problem.of(model, bound.unweighted(), fixed)
     conditions = Conditions.of(model, request.constraints, request.penalty)
     problem = replace(unweighted.weighted(bound.weights), conditions=conditions)
     response = problem.packing.pack(bound.columns)
     solver = choose_solver(request.solver, problem.layout.size)
-    if platform() == "cpu" and solver == "newton":
+    if platform() == "cpu":
         problem = problem.in_blocks(model, bound, fixed)
     fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver, np.zeros(1, int))
 
@@ -112,7 +114,9 @@ def fit_request(request: Request) -> Fit:
             model, bound, replace(fitter, problem=unweighted), candidate_starts(problem.layout, sample)[0, 0]
         )
     quick = None if start is not None else search_from_a_sample(fitter, sample, model, bound)
-    fitter, found, (given,) = quick or advised_search(fitter, sample, model, [bound], start, with_remedies=True)
+    fitter, found, (given,) = quick or advised_search(
+        fitter, sample, model, [bound], start, with_remedies=True
+    )
     solution, (first,), attempts = _labelled(model, fitter, found, given)
     # The checks of the density read its terms as it gave them.
     plain = replace(fitter, problem=replace(unweighted, basis=fitter.problem.basis))

@@ -27,8 +27,8 @@ _KEPT = "(kept)"  # no argument has such a name
 _GOLDEN = (5**0.5 - 1) / 2
 # These leave each row in its place, if their results still have the axis of rows.
 _ROW_BY_ROW = frozenset(
-    """broadcast_in_dim concatenate convert_element_type dot_general reduce_and reduce_max reduce_min reduce_or
-    reduce_prod reduce_sum slice split squeeze stack transpose unstack""".split()  # noqa: SIM905
+    """broadcast_in_dim concatenate convert_element_type dot_general reduce_and reduce_max reduce_min
+    reduce_or reduce_prod reduce_sum slice split squeeze stack transpose unstack""".split()  # noqa: SIM905
 )
 
 
@@ -50,7 +50,8 @@ class Blocks:
         a, b = whole.graph, part.graph
         is_same = (
             whole.result_types.shape == (rows,)
-            and [(step.name, step.inputs) for step in a.steps] == [(step.name, step.inputs) for step in b.steps]
+            and [(step.name, step.inputs) for step in a.steps]
+            == [(step.name, step.inputs) for step in b.steps]
             and repr(a.literals) == repr(b.literals)
             and all(np.array_equal(*pair) for pair in zip(whole.constants, part.constants, strict=True))
         )
@@ -61,7 +62,9 @@ class Blocks:
         count = -(-max(_FEWEST_SAMPLED, _SAMPLED_EACH * parameters) // self._size) * self._size
         return replace(self, used=np.int32(count)) if 4 * count <= self._rows else None
 
-    def total(self, function: Callable[[Program, Values], T], density: Program, columns: Values, zero: T) -> T:
+    def total(
+        self, function: Callable[[Program, Values], T], density: Program, columns: Values, zero: T
+    ) -> T:
         """The sum of `function(density, columns)` over the blocks."""
         rows, size = self._rows, self._size
         part = weighted(replace(density, graph=self.part), columns, _KEPT, size)

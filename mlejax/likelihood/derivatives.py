@@ -87,7 +87,8 @@ def expand(
     pairs = [(scalars[j], scalars[k]) for j, k in zip(*np.tril_indices(len(scalars)), strict=True)]
     value, *sums = _totals([terms, *map(jet.first.get, scalars), *(second(*pair) for pair in pairs)], rows)
     slopes = [
-        jnp.array(sums[: len(scalars)]) if group is scalars else per_row(jet.first[group[0]]) for group in groups
+        jnp.array(sums[: len(scalars)]) if group is scalars else per_row(jet.first[group[0]])
+        for group in groups
     ]
 
     def pull_back(x: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -115,7 +116,9 @@ def _totals(terms: list[Any], rows: tuple[int, ...]) -> list[Any]:
     """The sum of each over the rows, in one pass, so that the work which they share stays in registers."""
     columns = [term for term in terms if rows and np.ndim(term)]
     zeros = [np.zeros(())] * len(columns)
-    sums = iter(jax.lax.reduce(columns, zeros, lambda a, b: list(map(jax.lax.add, a, b)), [0]) if columns else ())
+    sums = iter(
+        jax.lax.reduce(columns, zeros, lambda a, b: list(map(jax.lax.add, a, b)), [0]) if columns else ()
+    )
     count = math.prod(rows)
     return [0.0 if term is None else next(sums) if rows and np.ndim(term) else count * term for term in terms]
 

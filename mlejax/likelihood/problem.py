@@ -77,7 +77,7 @@ class Problem:
         return self
 
     def in_blocks(self, model: Model, data: Data, fixed: Values) -> "Problem":
-        """For the model and data that made it. It is unchanged unless they have many rows, which are apart."""
+        """For the model and data that made it. It is unchanged unless their rows are many, and apart."""
         if (data.rows or 0) < FEWEST_ROWS or model.parts:
             return self
         assert data.rows
@@ -128,7 +128,9 @@ class Problem:
 
         def expansion(free: jax.Array, part: Program, columns: Values) -> Expansion:
             part = summed(part, self.layout, self.fixed, columns)
-            return differentiate(self.method, part, self.layout, self.params, free, columns, self.basis is not None)
+            return differentiate(
+                self.method, part, self.layout, self.params, free, columns, self.basis is not None
+            )
 
         def over_rows(free: jax.Array, part: Program, columns: Values) -> Expansion:
             if not (self.blocks and self.blocks.whole == part.graph):  # as one that is softened or reweighted

@@ -150,7 +150,7 @@ class Table:
             raise DataError(
                 f"Column {name!r} holds {column.values.dtype} values. Convert them to real numbers."
             )
-        return np.array(column.values, dtype=np.float64, order="C")
+        return np.array(column.values, dtype=np.float64)
 
     def finite_numbers(self, column: Column, name: str) -> np.ndarray:
         numbers = self.numbers(column, name)

@@ -26,7 +26,7 @@ def search_from_a_sample(
     blocks = problem.blocks and problem.blocks.sampled(problem.layout.size)
     if not blocks or model.mixings or problem.conditions.constraints:
         return None
-    if has_thresholds(problem.density, problem.layout):
+    if fitter.solver != "newton" or has_thresholds(problem.density, problem.layout):
         return None
     on_sample = replace(fitter, problem=replace(problem, blocks=blocks))
     on_sample, (first, _, attempts), given = advised_search(on_sample, samples, model, [data], None, True)
@@ -38,4 +38,8 @@ def search_from_a_sample(
     best = set_out(fitter, first.free)
     move = best.free - first.free
     is_near = np.sum(move * times(first.information, move)) < _FARTHEST * (3 + problem.layout.size)
-    return (fitter, Search(best, first.free, [best]), given) if best.outcome[0] == Outcome.INTERIOR and is_near else None
+    return (
+        (fitter, Search(best, first.free, [best]), given)
+        if best.outcome[0] == Outcome.INTERIOR and is_near
+        else None
+    )

@@ -16,6 +16,7 @@ from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.modelling.weights import weigh, with_weights
 from mlejax.replication.batches import Plan, run_batch
+from mlejax.replication.memory import require_room_for
 from mlejax.simulation.schemes import CensoringScheme
 from mlejax.simulation.source import JointSource, Source, make_source
 
@@ -94,6 +95,7 @@ class Replicates:
         batch_size: int | None = None,
         generator: Any = None,
     ) -> "Replicates":
+        require_room_for(model)
         source, problem = make_source(model, design.unweighted(), truth, fixed, generator)
         largest = max(int(np.prod(slot.shape)) for slot in problem.density.graph.types if slot.shape[:1])
         numbers = max(design.rows or 1, largest // 16)  # what is shared between lanes weighs less

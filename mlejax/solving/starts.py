@@ -16,9 +16,11 @@ _MOST_SUMMARISED = 20_000
 
 def candidate_starts(layout: Layout, samples: np.ndarray) -> np.ndarray:
     """Free coordinates of the shape (samples, CANDIDATES, layout.size). `samples` has a row for each."""
-    samples = np.sort(samples.reshape(len(samples), -1), axis=1)
-    largest = np.abs(samples[:, [0, -1]]).max(axis=1)[:, None, None]
-    samples = samples[:, :: max(1, samples.shape[1] // _MOST_SUMMARISED)]
+    samples = samples.reshape(len(samples), -1)
+    largest = np.maximum(samples.max(axis=1), -samples.min(axis=1))[:, None, None]
+    if samples.shape[1] > _MOST_SUMMARISED:
+        samples = samples[:, np.random.default_rng(0).integers(samples.shape[1], size=_MOST_SUMMARISED)]
+    samples = np.sort(samples, axis=1)
     location_rule, scale_rule, fraction, jitter = _design(layout)
     with np.errstate(all="ignore"):
         mean, sd = samples.mean(axis=1)[:, None, None], samples.std(axis=1)[:, None, None]

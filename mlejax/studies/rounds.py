@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlejax.display.progress import progress
-from mlejax.errors import whole_number
+from mlejax.errors import in_bytes, whole_number
 from mlejax.replication.replicates import MOST_REPLICATES
 from mlejax.replication.scheduler import Job, Scheduler
 from mlejax.solving.solution import join
 
 _USUAL_REPLICATES = 10_000
 _FEWEST, _SPARE = 100, 1.02  # in a round, and the margin that makes another unlikely
+_ROW_BYTES = 33  # four numbers and a result
 _MOST_KEPT = 10**7  # rows of a frame
 _KEPT_AT_ONCE = 2**16  # replicates, so that what the scheduler merges again and again stays small
 
@@ -54,8 +55,9 @@ class Effort(NamedTuple):
         most = self._enough(np.array(0.5), 0) if self.mcse else self.replicates
         if self.keep and most * rows > _MOST_KEPT:
             raise ValueError(
-                f"keep=True could hold {most * rows:,} rows, and the most is {_MOST_KEPT:,}. Give at most "
-                f"replicates={_MOST_KEPT // rows}, or study less at once."
+                f"keep=True could hold {most * rows:,} rows, or {in_bytes(_ROW_BYTES * most * rows)}, and "
+                f"the most is {_MOST_KEPT:,} rows. Give at most replicates={_MOST_KEPT // rows}, or study "
+                "less at once."
             )
 
     def _enough(self, shares: np.ndarray, done: int) -> int:

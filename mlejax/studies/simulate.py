@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlejax.errors import whole_number
+from mlejax.errors import in_bytes, whole_number
 from mlejax.modelling.model import Model, require_model
 from mlejax.replication.replicates import MOST_REPLICATES, Replicates, read_seed
 from mlejax.studies.cases import Grid
@@ -34,8 +34,13 @@ def simulate(
     if len(grid.designs) > 1 or len(grid.cases) > 1:
         raise ValueError("simulate takes one sample size at a time, and one set of values.")
     (design,), (case,) = grid.designs, grid.cases
-    most = min(MOST_REPLICATES, _MOST_NUMBERS // (64 + (design.rows or 0)))
-    count = whole_number("replicates", replicates, 1, most)
+    count = whole_number("replicates", replicates, 1, MOST_REPLICATES)
+    if (numbers := count * (64 + (design.rows or 0))) > _MOST_NUMBERS:
+        raise ValueError(
+            f"{count:,} replicates would take {in_bytes(8 * numbers)}, and the most is "
+            f"{in_bytes(8 * _MOST_NUMBERS)}. Simulate fewer at a time, or let ml.coverage run your "
+            "function on each."
+        )
     generator = grid.generator(design, case)
     source = Replicates.of(grid.model, design, case.truth, grid.fixed, read_seed(seed), generator=generator)
     return source.data_sets(range(count))

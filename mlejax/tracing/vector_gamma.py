@@ -24,9 +24,13 @@ def log_gamma(x: jax.Array, log: Callable[[jax.Array], jax.Array]) -> jax.Array:
     far = z + _SHIFT * is_near
     inverse = 1 / far
     series = polynomial([b / (2 * k + 2) / (2 * k + 1) for k, b in enumerate(_BERNOULLI)][::-1], inverse**2)
-    factors = jnp.where(is_near, math.prod(z + k for k in range(_SHIFT)) * (inverse**_SHIFT * math.exp(_SHIFT)), 1.0)
+    factors = jnp.where(
+        is_near, math.prod(z + k for k in range(_SHIFT)) * (inverse**_SHIFT * math.exp(_SHIFT)), 1.0
+    )
     factors *= jnp.where(x > 0, 1.0, math.pi / jnp.abs(_sin_pi(turn)))
-    value = (z - 0.5) * (log(far) - 1) + (series * inverse + math.log(2 * math.pi / math.e) / 2) - log(factors)
+    value = (
+        (z - 0.5) * (log(far) - 1) + (series * inverse + math.log(2 * math.pi / math.e) / 2) - log(factors)
+    )
     return jnp.where(x > 0, value, -value)
 
 
