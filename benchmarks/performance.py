@@ -6,6 +6,7 @@ The exit status is 1 if a section fails, or if a peer's answers disagree with ml
 """
 
 import argparse
+import compileall
 import importlib
 import re
 import sys
@@ -76,6 +77,7 @@ def main():
     if options.here:
         module, function = SECTIONS[options.here].split(".")
         return getattr(importlib.import_module(f"sections.{module}"), function)(options)
+    compileall.compile_dir(PAGE.parent.parent / "mlejax", quiet=1)  # as pip does when it installs
     faulty = []
     for name in options.sections:
         started = time.perf_counter()

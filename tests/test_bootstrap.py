@@ -257,6 +257,7 @@ def test_ties_with_the_estimate_count_half():
     assert percentiles.median_bias(draws[:, None], np.array([0.3])) == pytest.approx(0)
 
 
+@pytest.mark.thorough
 def test_a_study_compares_the_methods_on_shared_draws():
     methods = ("percentile", "corrected", "rows_bca")
     study = ml.coverage(

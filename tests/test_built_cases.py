@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
+from examples import with_thorough
 from reference_models import REFERENCES, table_of
 
 import mlejax as ml
@@ -89,7 +90,10 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+COSTLY = ["betabinomial_lirat", "interval_salinity", "ordered_logit_housing", "probit_birthwt", "gpd_alae"]
+
+
+@pytest.mark.parametrize("name", with_thorough(CASES, COSTLY))
 def test_a_case_has_the_references_estimates_and_every_kind_of_error(name):
     (model, convert, options), reference, table = CASES[name], REFERENCES[name], table_of(name)
     table = table.assign(**{key: pd.Categorical(table[key], LEVELS[key]) for key in table if key in LEVELS})

@@ -48,6 +48,7 @@ def test_an_open_end_is_not_dropped_as_missing():
     assert fit.loglik == pytest.approx(REFERENCES["interval_salinity"]["loglik"], abs=1e-8)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("model", [gamma, pytest.param(OWN_GAMMA, marks=thorough)], ids=["family", "own"])
 def test_a_censored_gamma_has_its_standard_errors(model):
     fit = ml.fit(ml.censored(model, event="event"), SIX_LIVES)

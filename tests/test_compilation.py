@@ -13,7 +13,7 @@ import mlejax as ml
 KNOWN_SIGMA = 1.0
 
 
-@pytest.mark.parametrize("has_sampler", [False, True])
+@pytest.mark.parametrize("has_sampler", [pytest.param(False, marks=pytest.mark.thorough), True])
 def test_a_second_analysis_traces_and_compiles_nothing(compilations, has_sampler):
     traces = []
 

@@ -18,6 +18,7 @@ def sum_to_zero(p):
     return p["mu"].sum() == 0
 
 
+@pytest.mark.thorough
 def test_a_linear_equality_projects_the_estimate_and_its_covariance():
     x = np.array([1.0, 2, 3, 10])
     fit = ml.fit(MEANS, x, constraints=sum_to_zero)

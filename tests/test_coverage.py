@@ -98,6 +98,7 @@ def test_samples_at_the_boundary_count_as_failures_of_the_wald_interval():
     assert all(study.data(replicate)["y"].sum() == 0 for replicate in failure.examples)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("sample", [None, lambda key, dims, mean: ml.variates.poisson(key, dims, mean)])
 def test_a_poisson_count_with_a_huge_mean(sample):
     model = ml.Model(POISSON.logpdf, POISSON.params, support=ml.integers(), sample=sample)
@@ -178,6 +179,7 @@ def test_several_sizes_give_a_row_each_with_the_documented_columns():
     assert table.width[2] < 0.6 * table.width[0]
 
 
+@pytest.mark.thorough
 def test_a_fit_passes_on_its_design_and_settings():
     x = np.random.default_rng(0).normal(size=10)
     fit = ml.fit(NORMAL, x, fixed={"sigma": 2})

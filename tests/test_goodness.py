@@ -38,6 +38,7 @@ def test_an_outlier_keeps_its_size():
     np.testing.assert_allclose(fit.residuals(), (np.append(X[1:], 106) - 6) / 2, rtol=1e-10)
 
 
+@pytest.mark.thorough
 def test_counts_have_pearsons_test_and_a_table_of_them_has_the_same():
     found = ml.fit(poisson, COUNTS).goodness_of_fit(1999, seed=1)
     expected = 200 * np.diff([0, *stats.poisson.cdf(np.arange(6), COUNTS.mean()), 1])

@@ -145,6 +145,7 @@ def test_a_score_at_infinity_is_read_before_its_digits_cancel():
         assert ml.fit(model, NARROW).test({"k": np.inf}, method).p_value == 1
 
 
+@pytest.mark.thorough
 def test_zero_inflation_by_van_den_broeks_score():
     n, mean = len(COUNTS), COUNTS.mean()
     zeros = n * np.exp(-mean)
@@ -170,6 +171,7 @@ def test_a_lost_component_is_refused_unless_it_is_known():
     assert ml.lr_test(single, ml.fit(MIXTURE, MIXED, fixed={"second": 4})).weights == (0.5, 0.5)
 
 
+@pytest.mark.thorough
 def test_pairs_that_are_not_nested_or_not_on_one_data_set():
     y = np.exp(X)
     weibull, exponential = ml.fit(families.weibull, y), ml.fit(families.exponential, y)

@@ -208,6 +208,7 @@ def test_a_weight_of_zero_is_a_boundary():
     assert fit.loglik == pytest.approx(-2.886816, abs=1e-6)
 
 
+@pytest.mark.thorough
 def test_replicates_take_the_labels_of_the_truth():
     """Each mean is that of a binomial number of unit normals, so its error is about 0.5, and not 3."""
     x = np.outer([-1, 1], [2.8, 2.9, 3.0, 3.1, 3.2]).ravel()

@@ -74,6 +74,7 @@ def test_the_histogram_and_the_densities(fit):
     np.testing.assert_array_equal(ax.lines[0].get_xdata(), np.unique(X))
 
 
+@pytest.mark.thorough
 def test_a_hand_written_mixture_shows_its_components_and_rounded_data_show_no_teeth():
     fit = ml.fit(GEYSER, load("faithful.csv"))
     ax, p = drawn(plot.density, fit), fit.params
@@ -138,6 +139,7 @@ def test_the_empirical_masses_maximise_the_likelihood_under_any_censoring(seed):
     assert max(slopes) == pytest.approx(1, abs=1e-3)
 
 
+@pytest.mark.thorough
 def test_a_regression_is_drawn_as_a_mean_density_and_as_residuals():
     t = np.linspace(0, 50, N)
     fit = ml.fit(ml.regression(families.normal, "y ~ t"), {"y": X + t, "t": t})
@@ -191,6 +193,7 @@ def test_rounded_lifetimes_show_no_teeth(lifetimes):
     np.testing.assert_allclose(np.cos(20 * np.pi * bars(drawn(plot.density, lifetimes[0]))[:2]), -1)
 
 
+@pytest.mark.thorough
 def test_a_very_close_regression_is_drawn_as_residuals():
     t = np.linspace(0, 1e6, N)
     ax = drawn(plot.density, ml.fit(ml.regression(families.normal, "y ~ t"), {"y": X + t, "t": t}))
@@ -237,6 +240,7 @@ def test_a_profile_and_a_slice_with_their_parabolas_and_cut_offs(fit):
     np.testing.assert_allclose(y, stats.norm.logpdf(X[:, None], MEAN, x).sum(axis=0))
 
 
+@pytest.mark.thorough
 def test_contours_lie_where_the_likelihood_ratio_has_its_quantile(fit):
     ax = drawn(plot.contours, fit, levels=0.9, wald=0.9)
     mean, sd = line(ax, "90% region")
@@ -271,6 +275,7 @@ def test_a_fit_that_ran_away_is_drawn_with_its_status():
     assert "95% interval, 0.355373 to inf" in legend(plots[1])
 
 
+@pytest.mark.thorough
 def test_coverage_and_the_zip_plot_count_failures_as_misses(study):
     row = study.to_frame().iloc[0]
     ax = drawn(plot.coverage, study)
@@ -311,6 +316,7 @@ def test_the_animations_start_at_the_start_and_end_at_the_estimates(fit):
             assert f"mean = {mean:.5g} and sd = {sd:.5g}" in each.figure.get_suptitle()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("animate", [plot.animate_path, pytest.param(plot.animate_density, marks=thorough)])
 def test_an_animation_is_a_gif_or_a_player(animate, tmp_path):
     fit = ml.fit(families.normal, X, start={"mean": 151, "sd": 20})
@@ -331,6 +337,7 @@ def test_users_names_stay_text():
         assert "_$\\frac{a}$ \\x1b[31m</text>" in picture.getvalue()
 
 
+@pytest.mark.thorough
 def test_what_cannot_be_drawn_is_refused(fit):
     closed = ml.fit(lambda mu: normal(X, mu, 20), start={"mu": 150})
     lagged = ml.fit(lambda x, a: normal(x, a * jnp.roll(x, 1), 20), X, start={"a": 1})

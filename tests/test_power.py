@@ -45,6 +45,7 @@ def test_each_statistic_is_its_function_of_students_t(t_tests):
         np.testing.assert_allclose(rows.p_value, stats.chi2.sf(exact[method], 1), atol=1e-6)
 
 
+@pytest.mark.thorough
 def test_a_boundary_halves_the_p_value_and_has_no_wald_test():
     model = ml.Model(
         lambda x, mu: -((x - mu) ** 2 + np.log(2 * np.pi)) / 2, {"mu": ml.positive()}, support=ml.real()

@@ -77,6 +77,7 @@ def test_a_probability_has_the_interval_of_its_linear_predictor():
     np.testing.assert_allclose([found.value, found.lower, found.upper], expected, rtol=1e-6)
 
 
+@pytest.mark.thorough
 def test_a_spline_keeps_its_knots_for_new_rows():
     fit = ml.fit(
         ml.regression(families.bernoulli, "low ~ ns(lwt, 3) + race * smoke", links="cloglog"), BIRTHS

@@ -315,6 +315,7 @@ def test_a_broken_pool_says_what_to_do(tmp_path):
         totals(Fatal(), range(1), executor=doomed)
 
 
+@pytest.mark.thorough
 def test_every_kind_of_study_survives_pickling_and_has_one_fingerprint_in_every_process(tmp_path):
     script = tmp_path / "moved.py"
     script.write_text("# A comment\n\n" + (HERE / "shipped_models.py").read_text())

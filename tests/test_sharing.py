@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from examples import BERNOULLI, ROOT, doubtful_fit, load, with_thorough
+from examples import BERNOULLI, NORMAL, ROOT, doubtful_fit, load, with_thorough
 
 import mlejax as ml
 from mlejax import families
@@ -67,9 +67,11 @@ RESULTS = {
     "groups": groups,
     "group intervals": lambda: groups().confint(),
     "power": lambda: ml.power(BERNOULLI, {"p": 0.3}, {"p": 0.5}, n=20, replicates=100, seed=1, keep=True),
-    "size": lambda: ml.sample_size(BERNOULLI, {"p": 0.2}, {"p": 0.5}, power=0.8, replicates=200, seed=1),
+    "size": lambda: ml.sample_size(
+        NORMAL, {"mu": 1, "sigma": 1}, {"mu": 0}, power=0.8, replicates=200, seed=1
+    ),
 }
-QUICK = ("fit", "intervals", "trace", "maxima", "comparison", "study")
+QUICK = ("fit", "intervals", "trace", "maxima", "comparison")
 
 
 def strict(text):
@@ -183,13 +185,13 @@ class Page(HTMLParser):
 def test_a_report_is_one_page_on_which_users_text_stays_text(tmp_path):
     name = "<script>$a$</script>\N{CJK UNIFIED IDEOGRAPH-4E2D}"
     fit = ml.fit(BERNOULLI.columns(y=name), {name: [1, 1, 0, 0, 0, 0, 0, 0, 0, 0]})
-    ml.report(fit, tmp_path / "fit.html", title=name, coverage=study())
+    ml.report(fit, tmp_path / "fit.html", title=name, coverage=False)
     page = Page(tmp_path / "fit.html")
     assert not page.tags & {"script", "link"}
-    for text in (name, "Status: ok", "0.1265", "profile-likelihood intervals", "in 300 replicates"):
+    for text in (name, "Status: ok", "0.1265", "profile-likelihood intervals"):
         assert text in page.text  # 0.1265 is sqrt(0.2 * 0.8 / 10)
     assert name in page.pictures["the data and the fitted distribution"]
-    assert {"likelihood of p", "coverage", "zip plot of the wald intervals of p"} <= page.pictures.keys()
+    assert "likelihood of p" in page.pictures
 
 
 @pytest.mark.thorough
@@ -203,6 +205,7 @@ def test_a_report_runs_its_own_study(tmp_path):
         "distribution function",
         "joint confidence regions",
     } <= page.pictures.keys()
+    assert sum(name.startswith("zip plot") for name in page.pictures) == 4
     assert "Not drawn" not in page.text
 
 

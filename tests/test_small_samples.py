@@ -72,6 +72,7 @@ def test_rstar_of_a_function_is_the_function_of_rstar():
     np.testing.assert_allclose(precision[::-1], fit.confint(method="rstar")["sd"] ** -2, rtol=2e-4)
 
 
+@pytest.mark.thorough
 def test_rstar_outside_an_exponential_family_is_skovgaards_by_direct_integration():
     def terms(x, point):  # in the 90% quantile and the scale
         z = (x - point[0]) / point[1] - np.log(-np.log(0.9))
@@ -134,6 +135,7 @@ def test_simulated_expectations_give_the_closed_form_too():
     np.testing.assert_allclose(rstar_of_t(t, 10, 1), [1.959964, -1.959964], atol=5e-4)
 
 
+@pytest.mark.thorough
 def test_a_study_of_rstar_finds_equal_tails_where_the_profile_does_not():
     options = {"n": 10, "replicates": 4000, "methods": ("profile", "rstar"), "seed": 1}
     table = ml.coverage(families.normal, {"mean": 0, "sd": 1}, **options).to_frame()

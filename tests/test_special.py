@@ -167,6 +167,7 @@ def censored_gamma(t, event, a, scale):
     return jnp.where(event, stats.gamma.logpdf(t, a, scale=scale), stats.gamma.logsf(t, a, scale=scale))
 
 
+@pytest.mark.thorough
 def test_a_censored_gamma_with_its_profile(compilations):
     t, event = np.array([1.2, 2.9, 3.4, 5.1, 6, 6, 0]), np.arange(7) < 4  # the last row says nothing
 

@@ -1,6 +1,7 @@
 """A fit's information matrices on the user's scale, and the number of parameters that they imply."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def _expected(model: Model, data: Data, problem: Problem, params: Values) -> np.
     return expected_information(model, data, problem, params)
 
 
-def degrees_of_freedom(inference: Inference, params: Values, cov: np.ndarray) -> float:
+def degrees_of_freedom(inference: Inference, params: Values, cov: Callable[[], np.ndarray]) -> float:
     """Less one for each equality and flat direction, and less the share of information due to a penalty."""
     fitter, problem, solution = inference.fitter, inference.fitter.problem, inference.solution
     is_equality, count = problem.conditions.is_equality, float(problem.layout.size)
@@ -63,7 +64,7 @@ def degrees_of_freedom(inference: Inference, params: Values, cov: np.ndarray) ->
     if solution.outcome[0] == Outcome.KINK:
         return math.nan
     added = _of_penalty(problem, params)
-    return count - float(np.sum(cov * added, where=added != 0))
+    return count - float(np.sum(cov() * added, where=added != 0))
 
 
 def _of_penalty(problem: Problem, params: Values) -> np.ndarray:

@@ -136,7 +136,7 @@ class Fit(Printable):
     @cached_property
     def df(self) -> float:
         """The parameters that AIC and BIC count: one fewer for each equality, and fewer for a penalty."""
-        return degrees_of_freedom(self._inference, self._param_arrays, self._covariance(self._plain))
+        return degrees_of_freedom(self._inference, self._param_arrays, partial(self._covariance, self._plain))
 
     @property
     def nobs(self) -> int | None:

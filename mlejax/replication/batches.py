@@ -45,7 +45,7 @@ class Plan:
         """For data sets of this many numbers. A block fits a CPU's cache, or keeps a GPU busy."""
         numbers += 4 * parameters**2
         on_cpu = platform() == "cpu"
-        lanes = min(2**15 // numbers, 256) if on_cpu else min(2**22 // numbers, 2**15)
+        lanes = min(2**15 // numbers, 128) if on_cpu else min(2**22 // numbers, 2**15)
         lanes = 1 << (max(lanes, 1).bit_length() - 1)
         blocks = max(1, min(32, 2**20 // numbers)) if on_cpu else max(1, min(4, 2**26 // numbers))
         if batch_size is not None:
