@@ -69,7 +69,8 @@ def run_apart(name):
     if name in ONE_BLAS_THREAD:
         environment["OPENBLAS_NUM_THREADS"] = "1"
     process = processes.start(["performance.py", *sys.argv[1:], "--here", name], **environment)
-    return process.communicate()[0].strip(), process.returncode == 0
+    text = re.sub(r"(?m)^E \w+ .*\n", "", process.communicate()[0])  # Minuit prints its errors there too
+    return text.strip(), process.returncode == 0
 
 
 def main():

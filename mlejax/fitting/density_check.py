@@ -23,7 +23,7 @@ def refuse_a_density(model: Model, data: Data, fitter: Fitter, start: np.ndarray
     if model.support is None or data.rows is None:
         return
     terms, params = evaluate(fitter, start)
-    if (terms < 0).any() or (rows := row_densities(model, fitter.problem, data.rows, params)) is None:
+    if not (terms >= 0).all() or (rows := row_densities(model, fitter.problem, data.rows, params)) is None:
         return
     if any((np.isfinite(terms) & (terms < 0)).any() for _, terms in rows.probes()):
         return

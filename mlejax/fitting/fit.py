@@ -167,7 +167,7 @@ def _as_model(model: Any, params: Any, start: Any, fixed: Any) -> Model:
 def _sample(model: Model, problem: Problem, data: Data) -> np.ndarray:
     """The numbers that starts are guessed from. A function with no data argument has closed over them."""
     response = typical(data).columns[model.response] if model.response else np.zeros(0)
-    response = response[np.isfinite(response)]
+    response = response.ravel() if np.isfinite(response).all() else response[np.isfinite(response)]
     closed_over = [np.asarray(x, float) for x in problem.density.constants if x.ndim == 1 and x.size > 1]
     return (response if response.size else next(iter(closed_over), np.array([-1.0, 1.0])))[None]
 

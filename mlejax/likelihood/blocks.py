@@ -78,13 +78,22 @@ class Blocks:
                 return {name: jax.lax.dynamic_slice_in_dim(x, first, size) for name, x in long.items()}
 
             def spread() -> Values:
-                return {name: x[(positions * _GOLDEN % 1 * rows).astype(int)] for name, x in long.items()}
+                return {name: x[self._spread(positions)] for name, x in long.items()}
 
             block = jax.lax.cond(self.used == rows, in_order, spread)
             kept = (positions >= number * size).astype(float)
             return jax.tree.map(jnp.add, total, function(part, columns | block | {_KEPT: kept}))
 
         return jax.lax.fori_loop(0, -(-self.used // size), add, zero)
+
+    @property
+    def sample(self) -> np.ndarray:
+        """The rows that are summed, if they are not all."""
+        return self._spread(np.arange(self.used))
+
+    def _spread(self, positions: Array) -> Array:
+        """By steps of the golden ratio, which keep in step with no pattern in the rows."""
+        return (positions * _GOLDEN % 1 * self._rows).astype(int)
 
     @property
     def _rows(self) -> int:

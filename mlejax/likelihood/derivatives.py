@@ -37,6 +37,16 @@ class Expansion(NamedTuple):
     hessian: Array
 
 
+class Jacobian(NamedTuple):
+    """`outer @ inner`. For a linear predictor they are kept apart, which saves a product with every row."""
+
+    outer: Array
+    inner: Array | None
+
+    def back(self, matrix: Array) -> Array:
+        return matrix if self.inner is None else self.inner.T @ matrix
+
+
 def estimated_slots(density: Program, layout: Layout) -> list[int]:
     """Where the parameters that are not fixed enter the graph."""
     return [density.graph.arguments[layout.order.index(block.name)] for block in layout.blocks]
@@ -59,7 +69,7 @@ def expand(
     rows = graph.types[output].shape
     params = to_params(x)
     channels, steps = _split(graph, estimated_slots(density, layout), whole_predictors)
-    values = density.inputs(params, columns)
+    values, active = density.inputs(params, columns), graph.downstream(estimated_slots(density, layout))
     jets = {slot: Jet({a: 1.0}, {}) for a, slot in enumerate(channels)}
     for step in steps:
         values = graph.run(values, step.inputs)
@@ -96,20 +106,46 @@ def expand(
         return gradient, gradient
 
     hessian, gradient = jax.jacfwd(pull_back, has_aux=True)(x)
-    jacobians = jax.jacfwd(channel_values)(x) if jet.second else []
+
+    def jacobian(group: list[int]) -> Jacobian:
+        product = (
+            None if whole_predictors or group is scalars else _as_product(graph, channels[group[0]], active)
+        )
+        if product is None:
+            return Jacobian(whole[groups.index(group)], None)
+        design, vector = product
+        inner = jax.jacfwd(lambda x: graph.run(density.inputs(to_params(x), columns), [vector])[vector])(x)
+        return Jacobian(graph.run(values, [design])[design], inner)
+
+    whole = jax.jacfwd(channel_values)(x) if jet.second else []
+    jacobians = list(map(jacobian, groups)) if jet.second else []
     for i, (left, group) in enumerate(zip(jacobians, groups, strict=False)):
         if group is scalars:
-            hessian += _product(left.T, _product(symmetric(jnp.array(sums[len(group) :]), len(group)), left))
+            inner = symmetric(jnp.array(sums[len(group) :]), len(group))
+            hessian += _product(left.outer.T, _product(inner, left.outer))
             continue
         if (weights := second(group[0], group[0])) is not None:
-            hessian += _weighted_square(left, per_row(weights))
+            hessian += left.back(left.back(_weighted_square(left.outer, per_row(weights))).T)
         for right, other in zip(jacobians[:i], groups, strict=False):
             mixed = [second(group[0], b) for b in other]
             if any(term is not None for term in mixed):
                 weights = jnp.stack([per_row(0.0 if term is None else term) for term in mixed], axis=-1)
-                cross = (left.T @ weights) @ right if other is scalars else left.T @ (weights * right)
+                a, b = left.outer.T, right.outer
+                cross = right.back(left.back((a @ weights) @ b if other is scalars else a @ (weights * b)).T)
                 hessian += cross + cross.T
     return Expansion(value, gradient, hessian)
+
+
+def _as_product(graph: Graph, slot: int, active: set[int]) -> tuple[int, ...] | None:
+    """The slots of a matrix of data and of a vector, if this one is their product."""
+    step = next((step for step in graph.steps if slot in step.outputs), None)
+    if not (
+        step and step.name == "dot_general" and step.params["dimension_numbers"] == (((1,), (0,)), ((), ()))
+    ):
+        return None
+    matrix, vector = step.inputs
+    is_plain = matrix not in active and len(graph.types[vector].shape) == 1
+    return step.inputs if is_plain and graph.types[matrix].dtype == float else None
 
 
 def _totals(terms: list[Any], rows: tuple[int, ...]) -> list[Any]:

@@ -28,8 +28,10 @@ def search_from_a_sample(
         return None
     if fitter.solver != "newton" or has_thresholds(problem.density, problem.layout):
         return None
-    on_sample = replace(fitter, problem=replace(problem, blocks=blocks))
-    on_sample, (first, _, attempts), given = advised_search(on_sample, samples, model, [data], None, True)
+    on_sample, few = replace(fitter, problem=replace(problem, blocks=blocks)), data.take(blocks.sample)
+    on_sample, (first, _, attempts), given = advised_search(
+        on_sample, samples, model, [few], with_remedies=True
+    )
     tried = join(attempts)
     has_rival = (tried.is_summit & (np.abs(tried.loglik - first.loglik) > 1e-3)).any()
     if has_rival or first.outcome[0] != Outcome.INTERIOR or on_sample.problem.method != problem.method:
