@@ -150,7 +150,7 @@ def _as_product(graph: Graph, slot: int, active: set[int]) -> tuple[int, ...] | 
 
 def _totals(terms: list[Any], rows: tuple[int, ...]) -> list[Any]:
     """The sum of each over the rows, in one pass, so that the work which they share stays in registers."""
-    columns = [term for term in terms if rows and np.ndim(term)]
+    columns = [jnp.broadcast_to(term, rows) for term in terms if rows and np.ndim(term)]
     zeros = [np.zeros(())] * len(columns)
     sums = iter(
         jax.lax.reduce(columns, zeros, lambda a, b: list(map(jax.lax.add, a, b)), [0]) if columns else ()
