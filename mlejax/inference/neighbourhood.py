@@ -132,6 +132,10 @@ class Neighbourhood:
             nudge = -4.0 * point.ends[j] if is_logarithmic[j] else 0.3 * back[j]
             if point.error < 0.1:
                 is_lost |= ~alone & (self._effects(point.free + alone * nudge) > 20 * here)
+            if is_end.sum() > 1:  # one that was lost may have drifted off, and so pass for being at an end
+                is_lost[j] |= (
+                    self.distance(self.terms(point.free + alone * back), self.terms(point.free)) < CLOSE
+                )
         return is_lost
 
     def confounded(self, point: Point) -> np.ndarray:
