@@ -196,9 +196,10 @@ def test_a_report_is_one_page_on_which_users_text_stays_text(tmp_path):
 
 @pytest.mark.thorough
 def test_a_report_runs_its_own_study(tmp_path):
-    ml.report(normal_fit(), tmp_path / "fit.html", seed=1)
+    fit = normal_fit()
+    ml.report(fit, tmp_path / "fit.html", intervals=fit.confint(0.9), seed=1)
     page = Page(tmp_path / "fit.html")
-    assert "in 2,000 replicates (seed 1)" in page.text
+    assert "90% intervals in 2,000 replicates (seed 1)" in page.text
     assert {
         "Q-Q plot",
         "P-P plot",

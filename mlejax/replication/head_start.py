@@ -40,8 +40,6 @@ def search_from_a_sample(
     best = set_out(fitter, first.free)
     move = best.free - first.free
     is_near = np.sum(move * times(first.information, move)) < _FARTHEST * (3 + problem.layout.size)
-    return (
-        (fitter, Search(best, first.free, [best]), given)
-        if best.outcome[0] == Outcome.INTERIOR and is_near
-        else None
-    )
+    if best.outcome[0] != Outcome.INTERIOR or not is_near:
+        return None
+    return fitter, Search(best, first.free, [best]), given

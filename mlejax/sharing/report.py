@@ -87,6 +87,7 @@ def _of_fit(fit: Fit, intervals: Any, coverage: Any, seed: int | None, has_title
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # the table has the same words
         intervals = fit.confint() if intervals is None else intervals
+    level = getattr(intervals, "level", 0.95)
     parts = [
         page.verdict(f"Status: {fit.status}", diagnosis, fit.status != Status.OK or bool(fit.messages)),
         page.section("Estimates", page.table(estimates)),
@@ -96,9 +97,9 @@ def _of_fit(fit: Fit, intervals: Any, coverage: Any, seed: int | None, has_title
     if fit.names:
         more = f"These are the first {_MOST_PROFILES} of {len(fit.names):,} parameters."
         rest = [page.aside(more)] * (len(fit.names) > _MOST_PROFILES)
-        parts.append(page.section("The likelihood", page.plots(_likelihoods(fit)), *rest))
+        parts.append(page.section("The likelihood", page.plots(_likelihoods(fit, level)), *rest))
     if coverage is not False:
-        shown = _own_study(fit, intervals, seed) if coverage is True else _of_study(coverage)
+        shown = _own_study(fit, intervals, level, seed) if coverage is True else _of_study(coverage)
         parts.append(page.section("Do the intervals cover?", *shown))
     return parts
 
@@ -127,27 +128,27 @@ def _distributions(fit: Fit) -> Drawings:
             yield description + (f" of {part}" if part else ""), partial(draw, fit, part=part)
 
 
-def _likelihoods(fit: Fit) -> Drawings:
-    has_maximum = fit._inference.solution.is_summit[0]
+def _likelihoods(fit: Fit, level: float) -> Drawings:
+    draw = plot.profile if fit._inference.solution.is_summit[0] else plot.loglik
     for name in fit.names[:_MOST_PROFILES]:
-        yield f"likelihood of {name}", partial(plot.profile if has_maximum else plot.loglik, fit, name)
+        yield f"likelihood of {name}", partial(draw, fit, name, level=level)
     if len(fit.names) == fit.df == 2 and fit.status in (Status.OK, Status.BOUNDARY):
         yield "joint confidence regions", partial(plot.contours, fit)
 
 
-def _own_study(fit: Fit, intervals: Any, seed: int | None) -> list[str]:
+def _own_study(fit: Fit, intervals: Any, level: float, seed: int | None) -> list[str]:
     replicates = min(_REPLICATES, _BUDGET // ((fit.nobs or 1) * (3 + len(fit.names)) ** 2) // 100 * 100)
     if replicates < _FEWEST_REPLICATES:
         return [
             page.aside("A study of a fit this large would take long. Run one, and give it to the report.")
         ]
-    options: dict[str, Any] = {"seed": seed, "keep": True}
+    options: dict[str, Any] = {"seed": seed, "keep": True, "level": level}
     about = "Data sets like this one were drawn from the fit, and each was fitted again."
     method = getattr(intervals, "method", None)
-    if method == "rstar":
-        options["methods"] = ("wald", "profile", method)
+    if method in ("rstar", "sandwich"):
+        options["methods"] = ("wald", method)
     elif method not in (None, "wald", "profile"):
-        about += f" The {method} intervals above are too slow to be studied here."
+        about += f" The {method} intervals above are not studied here."
     if isinstance(seen := fit.model.observation, Censoring) and seen.side:
         options["generator"] = censoring(resample=True)
         about += " Their censoring times were resampled from the data's."
