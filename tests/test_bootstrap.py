@@ -166,6 +166,7 @@ def test_a_refit_on_a_boundary_is_a_draw():
     )
 
 
+@pytest.mark.thorough
 def test_a_support_that_meets_the_data_points_to_calibration():
     model = ml.Model(lambda x, t: jnp.where(x <= t, -jnp.log(t), -jnp.inf), {"t": ml.positive()})
     fit = quietly(ml.fit, model, X, start={"t": 20.0})

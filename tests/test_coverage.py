@@ -141,7 +141,7 @@ def test_a_replicate_depends_on_the_seed_and_its_index_alone():
     assert not unseeded.to_frame().equals(ml.coverage(NORMAL, STANDARD, n=10, replicates=20).to_frame())
 
 
-@pytest.mark.parametrize("start", ["truth", "search"])
+@pytest.mark.parametrize("start", ["truth", pytest.param("search", marks=pytest.mark.thorough)])
 def test_replicates_equal_single_fits_of_their_data(start):
     count, truth = 150, np.hstack(list(GEYSER_TRUTH.values()))
     study = ml.coverage(GEYSER, GEYSER_TRUTH, n=272, replicates=count, methods=BOTH, start=start, seed=7)

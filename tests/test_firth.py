@@ -255,6 +255,7 @@ BRGLM2 = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", with_thorough(BRGLM2, BRGLM2.keys() - {"cloglog trials"}))
 def test_regressions_match_brglm2(name):
     """Its transformation of a dispersion is "inverse", which gives the shape or the size."""

@@ -12,6 +12,7 @@ X = RANDOM.gamma(6, size=40)
 COUNTS = RANDOM.negative_binomial(8, 0.8, 200)
 
 
+@pytest.mark.thorough
 def test_a_normal_fit_has_lilliefors_p_values_and_not_those_of_known_parameters():
     found = ml.fit(normal, X).goodness_of_fit(3999, seed=1)
 

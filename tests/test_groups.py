@@ -36,6 +36,7 @@ def test_normal_groups_of_any_scale_have_the_closed_form(seed):
     np.testing.assert_allclose(fits.loglik, -n * (np.log(2 * np.pi * sd**2) + 1) / 2, rtol=1e-9)
 
 
+@pytest.mark.thorough
 def test_groups_in_trouble_are_counted_once_and_spoil_no_other():
     data = {"x": [7, 3, 3, 1, 2, 6, np.nan, 9], "g": ["one", "flat", "flat", *["fine"] * 3, "empty", None]}
     with pytest.warns(ml.FitWarning, match="3 of 4 groups are not ok") as caught:
