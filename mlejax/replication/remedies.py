@@ -28,7 +28,8 @@ def search_with_remedies(
     else:
         guess = candidate_starts(fitter.problem.layout, np.asarray(samples)[fitter.rows[:1]])[0, 0]
         start = np.where(is_missing[0], guess, given[0])
-        fitter = for_its_design(fitter, start)
+        if fitter.problem.covariates or not advice:  # a mixture's like components only seem collinear
+            fitter = for_its_design(fitter, start)
         found = search(fitter, samples, given, advice=advice)
         is_unclear = (
             (found.best.outcome == Outcome.RIDGE) | found.best.has_failed | (found.best.resolution > 1e-6)
