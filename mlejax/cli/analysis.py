@@ -15,8 +15,7 @@ from mlejax.cli.wording import in_options
 from mlejax.compose.censored import Censoring
 from mlejax.modelling.tables import Table
 from mlejax.resampling.methods import METHODS
-
-_NO_ESTIMATES = (ml.Status.NO_FINITE_MLE, ml.Status.NOT_CONVERGED)
+from mlejax.solving.solution import WITHOUT_ESTIMATES
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Analysis:
         )
         # Censoring integrates the density, and checks its total as it does.
         is_checked = self.base.unchecked or self.base.normalise or fit.model.observation
-        if self.is_typed and not is_checked and fit.status not in _NO_ESTIMATES:
+        if self.is_typed and not is_checked and fit.status not in WITHOUT_ESTIMATES:
             fit = typed_density.with_support(fit, typed_density.proven_support(fit))
         fit = replace(fit, messages=tuple(map(in_options, fit.messages)))
         return fit.robust(fitting.cluster) if fitting.robust or fitting.cluster is not None else fit

@@ -21,7 +21,7 @@ from mlejax.replication.replicates import Replicates, read_designs, read_seed
 from mlejax.resampling.experiment import Experiment
 from mlejax.resampling.fits import Fits, Simulator
 from mlejax.simulation.schemes import CensoringScheme
-from mlejax.solving.solution import Status
+from mlejax.solving.solution import WITHOUT_ESTIMATES, Status
 from mlejax.studies.goodness import GoodnessOfFit, goodness_of_fit
 from mlejax.studies.sampler_check import check_any_sampler
 from mlejax.tracing.program import Program
@@ -146,7 +146,7 @@ def quantile_residuals(fit: "Fit", seed: int | None) -> np.ndarray:
 
 
 def _require_estimates(fit: "Fit") -> None:
-    if fit.status in (Status.NO_FINITE_MLE, Status.NOT_CONVERGED):
+    if fit.status in WITHOUT_ESTIMATES:
         raise ModelError(
             "This fit found no finite maximum, so it has no estimates to simulate from or check."
         )

@@ -60,8 +60,7 @@ def density(
 
     ax = axes(ax)
     tallest = draw_histogram(ax, sample, cuts, rug)
-    name = "standard normal" if sample.is_residual else "fitted" + ", mean over rows" * sample.rows_differ
-    draw_curve(ax, sample, x, fitted, color=BLUE, label=name, zorder=3)
+    draw_curve(ax, sample, x, fitted, color=BLUE, label=sample.curve_name, zorder=3)
     for j, (share, curve) in enumerate(sample.curves.components(x, sample.params) if components else []):
         label = f"component {j + 1} ({share:.1%})"
         dots: Any = {"marker": marker(j + 1), "markersize": 4, "fillstyle": "none", "linestyle": "none"}

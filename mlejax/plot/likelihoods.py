@@ -16,7 +16,6 @@ from mlejax.plot.style import (
     BLUE,
     GREY,
     INK,
-    NO_ESTIMATES,
     VERMILION,
     Axes,
     axes,
@@ -26,7 +25,7 @@ from mlejax.plot.style import (
     series,
     short,
 )
-from mlejax.solving.solution import Outcome, select
+from mlejax.solving.solution import WITHOUT_ESTIMATES, Outcome, select
 
 _POINTS = 81
 
@@ -85,7 +84,7 @@ def loglik(
     *heights, top = loglik_at(fit, [name], np.append(x, estimate)[:, None])
 
     ax, has_others = axes(ax), len(fit.names) > 1
-    has_estimate = fit.status not in NO_ESTIMATES
+    has_estimate = fit.status not in WITHOUT_ESTIMATES
     _draw(ax, x, np.array(heights), "log-likelihood", (estimate, top), se, has_estimate)
     if has_estimate and fit._outcome != Outcome.WALL:
         _draw_cut_off(

@@ -34,9 +34,8 @@ def cdf(fit: Fit, *, part: str | None = None, ax: Axes | None = None) -> Axes:
     ax.plot(
         np.where(np.isfinite(corners), corners, np.nan), heights, color=INK, linewidth=1, label=empirical.name
     )
-    name = "standard normal" if sample.is_residual else "fitted" + ", mean over rows" * sample.rows_differ
     steps = "steps-post" if sample.is_count and x[-1] - x[0] < len(x) else "default"
-    ax.plot(x, fitted, color=BLUE, linestyle="--", linewidth=2, drawstyle=steps, label=name)
+    ax.plot(x, fitted, color=BLUE, linestyle="--", linewidth=2, drawstyle=steps, label=sample.curve_name)
     ax.set_ylim(-0.02, 1.02)
     name_ticks(ax, sample)
     if len(x) > 1:

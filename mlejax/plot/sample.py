@@ -117,6 +117,10 @@ class Sample:
         return f"quantile residual of {column}" if self.is_residual else column
 
     @property
+    def curve_name(self) -> str:
+        return "standard normal" if self.is_residual else "fitted" + ", mean over rows" * self.rows_differ
+
+    @property
     def levels(self) -> tuple[str, ...] | None:
         """Their names, if the response is a category."""
         return None if self.is_residual else coding_of(self.model, str(self.model.response)).labels

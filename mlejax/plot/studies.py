@@ -7,6 +7,7 @@ import numpy as np
 
 from mlejax.display.report import percent
 from mlejax.errors import ModelError, listing
+from mlejax.inference.wald import critical_value
 from mlejax.plot.style import (
     BLUE,
     GREY,
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_LINES = 400  # in a zip plot
-_Z = 1.959964
+_Z = critical_value(0.95)
 
 
 def coverage(study: Any, names: str | Sequence[str] | None = None, *, ax: Axes | None = None) -> Axes:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from mlejax.display.report import visible
 from mlejax.errors import ModelError, listing, suggestion
 from mlejax.fitting.result import Fit
-from mlejax.solving.solution import Status
+from mlejax.solving.solution import WITHOUT_ESTIMATES, Status
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes as Axes
@@ -17,8 +17,6 @@ else:
 # From Okabe and Ito's palette for colour blindness.
 BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 INK, GREY, PALE = "#222222", "#777777", "#D9D9D9"
-
-NO_ESTIMATES = (Status.NO_FINITE_MLE, Status.NOT_CONVERGED)
 
 _COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, INK, SKY)
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
@@ -71,7 +69,7 @@ def finish(ax: Axes, x: str, y: str, title: str, caution: str = "") -> Axes:
 
 def caution_of(fit: Fit) -> str:
     """A picture is often shown without its table, so it carries the status."""
-    if fit.status in NO_ESTIMATES:
+    if fit.status in WITHOUT_ESTIMATES:
         return f"Status {fit.status}: drawn where the fit stopped"
     return "" if fit.status == Status.OK else f"Status {fit.status}"
 

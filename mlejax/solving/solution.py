@@ -22,6 +22,9 @@ class Status(StrEnum):
     NOT_CONVERGED = "not_converged"
 
 
+WITHOUT_ESTIMATES = (Status.NO_FINITE_MLE, Status.NOT_CONVERGED)
+
+
 class Outcome(IntEnum):
     """From the best to the worst."""
 
