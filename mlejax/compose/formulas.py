@@ -52,7 +52,7 @@ class Terms(Computed):
     scope: Mapping[str, Any]  # the caller's variables that it names
     spec: Any = None
     learnt_from: Mapping[str, bool] | None = None  # the columns, and whether each was a factor
-    first_frame: Any = None  # those columns
+    first_frame: Any = None  # those columns, if any term does more than look one up
 
     @classmethod
     def of(cls, side: SimpleFormula, scope: Mapping[str, Any]) -> Self:
@@ -76,16 +76,20 @@ class Terms(Computed):
         if rows is None:
             raise DataError(f"The formula {self.side} reads no column of the data that has rows.")
         kinds = self.learnt_from or {name: c.is_text or c.levels is not None for name, c in columns.items()}
+        is_plain = all(is_lookup(factor) or factor.expr == "1" for factor in factors(self.side))
         frame = pd.DataFrame(
-            {name: _series(table, name, columns[name], kinds[name], rows) for name in columns}
+            {name: _series(table, name, columns[name], kinds[name], rows) for name in columns},
+            copy=not is_plain,
         )
         if self.spec is None:
             self._refuse_outside_columns(frame)
             refuse_sums_of_booleans(self.side, [name for name in frame if frame[name].dtype == bool])
-        elif not frame.equals(self.first_frame):
+        elif not (is_plain or frame.equals(self.first_frame)):
             self._require_rows_apart()
         spec, numbers = self._evaluate(frame)
-        learnt = self if self.spec else replace(self, spec=spec, learnt_from=kinds, first_frame=frame)
+        learnt = self
+        if self.spec is None:
+            learnt = replace(self, spec=spec, learnt_from=kinds, first_frame=None if is_plain else frame)
         if not (is_finite := np.isfinite(numbers)).all():
             column = is_finite.all(axis=0).argmin()
             is_bad = ~is_finite[:, column]
@@ -126,8 +130,6 @@ class Terms(Computed):
 
     def _require_rows_apart(self) -> None:
         """A term such as x - x.mean() would mean something else among other rows."""
-        if all(is_lookup(factor) or factor.expr == "1" for factor in factors(self.side)):
-            return
         probe = self.first_frame[:: 1 + len(self.first_frame) // _PROBE_ROWS]
         whole = self._evaluate(probe)[1]
         order = np.argsort(whole.sum(axis=1))
@@ -196,7 +198,8 @@ def _series(table: Table, name: str, column: Column, is_factor: bool, rows: int)
         if column.is_text and column.levels is None:
             table.refuse_numbers_as_text(column, name)
         return pd.Categorical(values, column.levels_in_use(), ordered=column.is_ordered)
-    return values if values.dtype == bool else np.broadcast_to(table.finite_numbers(column, name), rows)
+    is_ready = values.dtype == bool or (values.dtype == float and np.isfinite(values).all())
+    return values if is_ready else np.broadcast_to(table.finite_numbers(column, name), rows)
 
 
 def _require_contrasts(spec: Any) -> None:

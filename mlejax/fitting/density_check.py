@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlejax.errors import ModelError
-from mlejax.fitting.terms import evaluate
+from mlejax.fitting.terms import evaluate, has_negative_term
 from mlejax.modelling.data import Data
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
@@ -20,10 +20,9 @@ _MOST_CHECKED = 8  # parameters
 
 def refuse_a_density(model: Model, data: Data, fitter: Fitter, start: np.ndarray) -> None:
     """A density in place of its log has a maximum near the right one, with wrong standard errors."""
-    if model.support is None or data.rows is None:
+    if model.support is None or data.rows is None or has_negative_term(fitter, start):
         return
-    terms, params = evaluate(fitter, start)
-    if not (terms >= 0).all() or (rows := row_densities(model, fitter.problem, data.rows, params)) is None:
+    if (rows := row_densities(model, fitter.problem, data.rows, evaluate(fitter, start)[1])) is None:
         return
     if any((np.isfinite(terms) & (terms < 0)).any() for _, terms in rows.probes()):
         return
@@ -46,10 +45,7 @@ def refuse_a_density(model: Model, data: Data, fitter: Fitter, start: np.ndarray
 def looks_like_a_density(fitter: Fitter, solution: Solution) -> list[str]:
     """The same mistake, where no integral could show it. A warning, if there is cause for one."""
     free = solution.free
-    if not len(free) or solution.loglik < 0:
-        return []
-    terms, _ = evaluate(fitter, free)
-    if (terms < 0).any():
+    if not len(free) or solution.loglik < 0 or has_negative_term(fitter, free):
         return []
     is_regular = solution.outcome == Outcome.INTERIOR
     sizes = np.sqrt(np.diag(solution.cov)) if is_regular else np.abs(free) + 1
@@ -61,7 +57,7 @@ def looks_like_a_density(fitter: Fitter, solution: Solution) -> list[str]:
         for step in steps
     ):
         return []
-    if is_regular and terms.ndim:
+    if is_regular and fitter.problem.density.result_types.shape:
         scores = [
             (evaluate(fitter, free + 1e-3 * step)[0] - evaluate(fitter, free - 1e-3 * step)[0]) / 2e-3
             for step in steps

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
+from mlejax.devices import placed, platform
 from mlejax.errors import FitWarning, ModelError
 from mlejax.fitting.bad_start import explain_bad_start
 from mlejax.fitting.constant_check import check_constant, explain_bad_constant
@@ -30,9 +30,9 @@ from mlejax.modelling.layout import read_values
 from mlejax.modelling.model import Model
 from mlejax.modelling.weights import bind_weighted, typical
 from mlejax.replication.advised import advised_search
-from mlejax.replication.batches import Plan, platform
+from mlejax.replication.batches import Plan
 from mlejax.replication.fitter import Fitter
-from mlejax.replication.head_start import search_from_a_sample
+from mlejax.replication.head_start import on_a_sample, search_from_a_sample
 from mlejax.replication.labels import relabelled
 from mlejax.replication.memory import require_room_for
 from mlejax.replication.search import Search
@@ -106,13 +106,13 @@ def fit_request(request: Request) -> Fit:
     solver = choose_solver(request.solver, problem.layout.size)
     if platform() == "cpu":
         problem = problem.in_blocks(model, bound, fixed)
-    fitter = Fitter(problem, jax.device_put(response[None]), _ONE_AT_A_TIME, solver, np.zeros(1, int))
+    fitter = Fitter(problem, placed(response[None]), _ONE_AT_A_TIME, solver, np.zeros(1, int))
 
     sample = _sample(model, unweighted, bound)
-    if model.support and not model.trusts_sampler:  # first, since a search on a density can take long
-        refuse_a_density(
-            model, bound, replace(fitter, problem=unweighted), candidate_starts(problem.layout, sample)[0, 0]
-        )
+    if start is None and model.support and not model.trusts_sampler:  # a search on a density can take long
+        guess = candidate_starts(problem.layout, sample)[0, :1]
+        if conditions.penalty or not on_a_sample(fitter).logliks(guess)[0] < 0:
+            refuse_a_density(model, bound, replace(fitter, problem=unweighted), guess[0])
     quick = None if start is not None else search_from_a_sample(fitter, sample, model, bound)
     fitter, found, (given,) = quick or advised_search(
         fitter, sample, model, [bound], start, with_remedies=True
@@ -127,7 +127,8 @@ def fit_request(request: Request) -> Fit:
     inference = Inference(fitter, with_signs(fitter, solution, given[None]), Quantities((), problem.layout))
     if solution.outcome[0] == Outcome.INFEASIBLE:
         raise explain_infeasible(inference)
-    refuse_a_density(model, bound, plain, first)
+    if conditions.penalty or not solution.loglik[0] < 0:
+        refuse_a_density(model, bound, plain, first)
     check_constant(model, bound, plain, inference.solution.free[0])
     if bound.weights:
         require_independent_rows(model, bound, plain, inference.solution.free[0])

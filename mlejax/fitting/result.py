@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
+from mlejax.devices import fetched
 from mlejax.display.report import Printable, Report
 from mlejax.errors import ModelError
 from mlejax.fitting.bootstrap import Bootstrap
@@ -334,7 +334,7 @@ class Fit(Printable):
 
     @cached_property
     def _fixed(self) -> Values:
-        fixed = jax.device_get(self._problem.fixed)
+        fixed = fetched(self._problem.fixed)
         return {name: fixed[name] for name in self.model.params}
 
     @property

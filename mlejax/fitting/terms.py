@@ -1,8 +1,11 @@
 """A single fit's log-density terms, for the checks that read them."""
 
+import math
+
 import jax
 import numpy as np
 
+from mlejax.devices import fetched
 from mlejax.errors import ModelError
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
@@ -11,10 +14,20 @@ from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
 
+_FIRST, _MANY = 2**10, 2**15  # rows
+
 
 def evaluate(fitter: Fitter, free: np.ndarray) -> tuple[np.ndarray, Values]:
     """A single fit's terms and parameters at a point."""
-    return jax.device_get(_evaluate(fitter.problem, fitter.responses, free))
+    return fetched(_evaluate(fitter.problem, fitter.responses, free))
+
+
+def has_negative_term(fitter: Fitter, free: np.ndarray) -> bool:
+    """Or NaN. With many rows the first few nearly always tell, and the compiler works out only those."""
+    has_many = math.prod(fitter.problem.density.result_types.shape) > _MANY
+    if has_many and not (np.asarray(_first_terms(fitter.problem, fitter.responses, free)) >= 0).all():
+        return True
+    return not (evaluate(fitter, free)[0] >= 0).all()
 
 
 def require_independent_rows(model: Model, data: Data, fitter: Fitter, free: np.ndarray) -> None:
@@ -38,3 +51,8 @@ def require_independent_rows(model: Model, data: Data, fitter: Fitter, free: np.
 @jax.jit
 def _evaluate(problem: Problem, responses: jax.Array, free: jax.Array) -> tuple[jax.Array, Values]:
     return problem.terms(free, responses[0]), problem.params(free)
+
+
+@jax.jit
+def _first_terms(problem: Problem, responses: jax.Array, free: jax.Array) -> jax.Array:
+    return problem.terms(free, responses[0])[:_FIRST]

@@ -129,9 +129,8 @@ def expand(
         for right, other in zip(jacobians[:i], groups, strict=False):
             mixed = [second(group[0], b) for b in other]
             if any(term is not None for term in mixed):
-                weights = jnp.stack([per_row(0.0 if term is None else term) for term in mixed], axis=-1)
-                a, b = left.outer.T, right.outer
-                cross = right.back(left.back((a @ weights) @ b if other is scalars else a @ (weights * b)).T)
+                weights = [per_row(0.0 if term is None else term) for term in mixed]
+                cross = right.back(left.back(_cross(left.outer, weights, right.outer, other is scalars)).T)
                 hessian += cross + cross.T
     return Expansion(value, gradient, hessian)
 
@@ -149,14 +148,23 @@ def _as_product(graph: Graph, slot: int, active: set[int]) -> tuple[int, ...] | 
 
 
 def _totals(terms: list[Any], rows: tuple[int, ...]) -> list[Any]:
-    """The sum of each over the rows, in one pass, so that the work which they share stays in registers."""
-    columns = [jnp.broadcast_to(term, rows) for term in terms if rows and np.ndim(term)]
-    zeros = [np.zeros(())] * len(columns)
-    sums = iter(
-        jax.lax.reduce(columns, zeros, lambda a, b: list(map(jax.lax.add, a, b)), [0]) if columns else ()
+    """The sum of each over the rows. The barrier keeps XLA from redoing it wherever it is used."""
+
+    def has_rows(term: Any) -> bool:
+        return bool(rows and np.ndim(term))
+
+    sums = iter(_sums([jnp.broadcast_to(term, rows) for term in filter(has_rows, terms)]))
+    return jax.lax.optimization_barrier(
+        [next(sums) if has_rows(term) else 0.0 if term is None else math.prod(rows) * term for term in terms]
     )
-    count = math.prod(rows)
-    return [0.0 if term is None else next(sums) if rows and np.ndim(term) else count * term for term in terms]
+
+
+def _sums(columns: list[jax.Array]) -> list[jax.Array]:
+    """In one pass, shared work stays in registers. But from jax 0.12, XLA does not vectorise such a pass."""
+    if not columns or jax.__version_info__ >= (0, 12):
+        return [column.sum() for column in columns]
+    zeros = [np.zeros(())] * len(columns)
+    return jax.lax.reduce(columns, zeros, lambda a, b: list(map(jax.lax.add, a, b)), [0])
 
 
 def _split(graph: Graph, parameters: list[int], whole_predictors: bool) -> tuple[list[int], list[Step]]:
@@ -197,6 +205,13 @@ def _weighted_square(design: jax.Array, weights: jax.Array) -> jax.Array:
         return design.T @ (weights[:, None] * design)
     j, k = np.tril_indices(size)
     return symmetric(weights @ (design[:, j] * design[:, k]), size)
+
+
+def _cross(left: jax.Array, weights: list[jax.Array], right: jax.Array, is_scalars: bool) -> jax.Array:
+    """A column's mixed term with another, X'WZ, or with the scalars, which have a column of weights each."""
+    if is_scalars:
+        return _product(jnp.stack([each @ left for each in weights], axis=1), right)
+    return left.T @ (weights[0][:, None] * right)
 
 
 def _product(left: jax.Array, right: jax.Array) -> jax.Array:

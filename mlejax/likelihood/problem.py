@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mlejax.devices import placed
 from mlejax.errors import DataError, ModelError
 from mlejax.likelihood.blocks import FEWEST_ROWS, Blocks, block_rows
 from mlejax.likelihood.conditions import Conditions
@@ -63,8 +64,8 @@ class Problem:
         covariates = {name: values for name, values in data.columns.items() if name not in model.outcomes}
         return cls(
             trace_density(model, data),
-            jax.device_put(covariates),
-            jax.device_put(fixed),
+            placed(covariates),
+            placed(fixed),
             Conditions(),
             Layout.of(model.params, fixed),
             Packing.of(model.outcomes, data.columns),
@@ -73,7 +74,7 @@ class Problem:
     def weighted(self, weights: Mapping[str, np.ndarray]) -> "Problem":
         for name, values in weights.items():
             density = weighted(self.density, [*self.covariates, *self.packing.names], name, len(values))
-            self = replace(self, density=density, covariates=self.covariates | {name: jax.device_put(values)})
+            self = replace(self, density=density, covariates=self.covariates | {name: placed(values)})
         return self
 
     def in_blocks(self, model: Model, data: Data, fixed: Values) -> "Problem":

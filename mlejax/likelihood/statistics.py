@@ -10,16 +10,18 @@ from functools import cache
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
 from mlejax.likelihood.derivatives import estimated_slots
 from mlejax.likelihood.weighting import Weighing
 from mlejax.modelling.layout import Layout, Values
 from mlejax.special.logs import times_log
-from mlejax.tracing.graph import Step
-from mlejax.tracing.jaxprs import own_function
+from mlejax.tracing.graph import Graph, Step
+from mlejax.tracing.jaxprs import jax_function, own_function
 from mlejax.tracing.program import Program, trace
 
 _ONE = ()  # names the column of ones
+_LOGS: dict[str | None, Callable[[Any], Any]] = {"xlogy": jnp.log, "xlog1py": jnp.log1p}
 
 
 class _NotSeparableError(Exception):
@@ -45,6 +47,11 @@ def _term(name: Hashable, coefficient: Any, column: Any) -> _Separated:
     return _Separated({name: coefficient}, {name: column})
 
 
+def _whole(name: Hashable, value: Any) -> _Separated:
+    """A column of data, or a scalar."""
+    return _term(name, 1.0, value) if np.ndim(value) else _term(_ONE, value, 1.0)
+
+
 def summed(density: Program, layout: Layout, fixed: Values, columns: Values) -> Program:
     """A program for the density's total if it has sufficient statistics, and otherwise the density."""
     if not density.result_types.shape:
@@ -57,26 +64,61 @@ def summed(density: Program, layout: Layout, fixed: Values, columns: Values) -> 
 
 def _total(density: Program, layout: Layout, params: Values, columns: Values) -> Any:
     graph, (output,) = density.graph, density.graph.outputs
-    rows = graph.types[output].shape
-    varying = graph.downstream(estimated_slots(density, layout))
-    makers = {slot: step for step in graph.steps for slot in step.outputs}
-    values = density.inputs(params, columns)
-
-    @cache
-    def separated(slot: int) -> _Separated:
-        shape = graph.types[slot].shape
-        if shape == () or (shape == rows and slot not in varying):
-            values.update(graph.run(values, [slot]))
-            return _term(slot, 1.0, values[slot]) if shape else _term(_ONE, values[slot], 1.0)
-        if shape != rows or slot not in makers or graph.types[slot].dtype != float:
-            raise _NotSeparableError
-        return _rule(makers[slot])(*map(separated, makers[slot].inputs))
-
+    rows, varying = graph.types[output].shape, graph.downstream(estimated_slots(density, layout))
+    separator = _Separator(graph, rows, varying, density.inputs(params, columns))
     weights = jnp.ones(rows)
-    while isinstance(step := makers.get(output), Weighing):
-        weights, output = weights * values[step.inputs[0]], step.inputs[1]
-    terms = separated(output)
+    while isinstance(step := separator.makers.get(output), Weighing):
+        weights, output = weights * separator.value(step.inputs[0]), step.inputs[1]
+    terms = separator.separated(output)
     return sum(c * (weights * terms.columns[name]).sum() for name, c in terms.coefficients.items())
+
+
+@dataclass
+class _Separator:
+    graph: Graph
+    rows: tuple[int, ...]
+    varying: set[int]
+    values: dict[int, Any]
+
+    def __post_init__(self) -> None:
+        self.makers = {slot: step for step in self.graph.steps for slot in step.outputs}
+        self.separated = cache(self._separated)
+
+    def value(self, slot: int) -> Any:
+        self.values = self.graph.run(self.values, [slot])
+        return self.values[slot]
+
+    def _separated(self, slot: int) -> _Separated:
+        shape, step = self.graph.types[slot].shape, self.makers.get(slot)
+        if shape == () or self._is_data(slot):
+            return _whole(slot, self.value(slot))
+        if shape != self.rows or step is None or self.graph.types[slot].dtype != float:
+            raise _NotSeparableError
+        if step.name == "select_n":
+            return self._guarded(*map(self._unspread, step.inputs))
+        if (name := jax_function(step)) in _LOGS and self._is_data(step.inputs[-1]):
+            factor, x = step.inputs
+            return _product(self.separated(factor), _whole((name, x), _LOGS[name](self.value(x))), times_log)
+        return _rule(step)(*map(self.separated, step.inputs))
+
+    def _guarded(self, which: int, *cases: int) -> _Separated:
+        """where(is_valid, term, -inf) is term + where(is_valid, 0, -inf), and likewise with NaN."""
+        constants = np.array([self.graph.literals.get(case, 0.0) for case in cases])
+        is_term = np.isfinite(constants)
+        if sorted(is_term) != [False, True] or (self.graph.types[which].shape and not self._is_data(which)):
+            raise _NotSeparableError
+        guard = jnp.where(self.value(which), *np.where(is_term, 0.0, constants)[::-1])
+        return _sum(self.separated(cases[is_term.argmax()]), _whole(("guard", which, *cases), guard))
+
+    def _is_data(self, slot: int) -> bool:
+        return self.graph.types[slot].shape == self.rows and slot not in self.varying
+
+    def _unspread(self, slot: int) -> int:
+        """The scalar that this slot repeats, if it does."""
+        step = self.makers.get(slot)
+        is_copy = step and step.name in ("broadcast_in_dim", "convert_element_type")
+        is_scalar = is_copy and step and not self.graph.types[step.inputs[0]].shape
+        return self._unspread(step.inputs[0]) if step and is_scalar else slot
 
 
 def _rule(step: Step) -> Callable[..., _Separated]:

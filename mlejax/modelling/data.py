@@ -153,7 +153,6 @@ def bind(model: Model, data: Any, *, with_response: bool = True, values: Any = N
             column = table[name]
         elif name in computed:
             computed[name], column = computed[name].compute(table)
-            sources[argument] = {source: table[source].copied() for source in computed[name].sources(table)}
         elif argument in required and not argument.isidentifier():  # one of mlejax's own
             raise DataError(table.lacks(name))
         elif argument in required:
@@ -170,6 +169,9 @@ def bind(model: Model, data: Any, *, with_response: bool = True, values: Any = N
         codings[argument], columns[argument] = coding_of(model, argument).read(table, column, name)
         if argument not in model.codings and column.values.dtype.kind in "biu":
             exact_types[argument] = np.bool_ if column.values.dtype == bool else np.int64
+        if name not in table:
+            del column  # a large matrix and these copies need not be held together
+            sources[argument] = {source: table[source].copied() for source in computed[name].sources(table)}
     if model.computed or model.codings:
         learnt = {argument: codings[argument] for argument in model.codings}
         model = altered(model, computed=FrozenMapping(computed), codings=FrozenMapping(learnt))

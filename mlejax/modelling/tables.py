@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlejax.devices import aligned_copy
 from mlejax.errors import DataError, listing, suggestion
 
 _MOST_CODES = 5  # numbers written as text that can pass for the names of levels
@@ -150,7 +151,7 @@ class Table:
             raise DataError(
                 f"Column {name!r} holds {column.values.dtype} values. Convert them to real numbers."
             )
-        return np.array(column.values, dtype=np.float64)
+        return aligned_copy(column.values)
 
     def finite_numbers(self, column: Column, name: str) -> np.ndarray:
         numbers = self.numbers(column, name)

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mlejax.devices import fetched, platform
 from mlejax.solving.solution import join, select
 
 T = TypeVar("T")
@@ -22,10 +23,11 @@ U = TypeVar("U")
 LANES = "lanes"  # the name of the vectorised axis, where a plan has more than one
 
 # Batches already fill the cores, so splitting each loop across them only adds waiting. Without the tree
-# rewriter and the vector library, XLA fuses each sum with the arithmetic that feeds it.
+# rewriter, and with the vector library kept to matrix products, XLA fuses each sum with the arithmetic that
+# feeds it. Barriers are left in, to say where fusing stops.
 _CPU_OPTIONS: dict[str, Any] = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
-    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter,cse_barrier_expander",
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_prefer_vector_width": 512,
 }
 _OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False}  # as fast, in half the compile time; gone in 0.12
@@ -54,12 +56,6 @@ class Plan:
         return cls(lanes, blocks)
 
 
-def platform() -> str:
-    """Where computations go, which `jax.default_device` can change."""
-    device = jax.default_device.value
-    return getattr(device, "platform", device) or jax.default_backend()
-
-
 def over_items(
     kernel: Callable[..., Any],
     settings: tuple[Hashable, ...],
@@ -77,7 +73,7 @@ def over_items(
             slice(first, first + used) if used == plan.capacity else first + np.arange(plan.capacity) % used
         )
         results = run_batch(kernel, settings, plan, shared, used, *select(items, positions))
-        parts.append(select(jax.device_get(results), slice(used)))
+        parts.append(select(fetched(results), slice(used)))
     return parts[0] if len(parts) == 1 else join(parts)
 
 
@@ -103,7 +99,7 @@ def _compiled(platform: str) -> Callable[..., Any]:
 def _accepts(options: dict[str, Any]) -> bool:
     """XLA renames its options from time to time, and these only add speed."""
     try:
-        jax.jit(lambda x: x, compiler_options=options).lower(0.0).compile()
+        jax.jit(jax.lax.optimization_barrier, compiler_options=options).lower(0.0).compile()
     except jax.errors.JaxRuntimeError:
         return False
     return True

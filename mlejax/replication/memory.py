@@ -5,9 +5,9 @@ import os
 
 import jax
 
+from mlejax.devices import platform
 from mlejax.errors import ModelError, in_bytes
 from mlejax.modelling.model import Model
-from mlejax.replication.batches import platform
 
 _MATRICES = 16  # Hessians, inverses and factors that a fit holds at once, at the least
 _FEW = 1_000  # parameters, which fit anywhere

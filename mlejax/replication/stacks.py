@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import jax
 import numpy as np
 
+from mlejax.devices import placed, platform
 from mlejax.likelihood.packing import Packing
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data
-from mlejax.replication.batches import Plan, platform
+from mlejax.replication.batches import Plan
 from mlejax.replication.fitter import Fitter
 
 ROW_WEIGHT = "(row weight)"  # 0 in padding, and in a row that a resample leaves out
@@ -71,7 +71,7 @@ class Stack:
         plan = Plan.for_replicates(responses[0].size, problem.layout.size)
         if platform() == "cpu":
             plan = replace(plan, lanes=min(plan.lanes, _MOST_LANES))
-        fitter = Fitter(problem, jax.device_put(responses), plan, solver, np.arange(len(rows)))
+        fitter = Fitter(problem, placed(responses), plan, solver, np.arange(len(rows)))
         weights = np.prod([is_real, *(values[rows] for values in data.weights.values())], axis=0)
         samples = _quantiles(columns[0], weights)
         is_thin = (samples[:, 0] == samples[:, -1]) | (groups.sizes[numbers] < problem.layout.size)

@@ -17,12 +17,12 @@ from mlejax.replication.labels import relabelled
 from mlejax.replication.remedies import search_with_remedies
 from mlejax.replication.replicates import Replicates
 from mlejax.replication.search import search
+from mlejax.solving.smooth import FEW_ITERATIONS
 from mlejax.solving.solution import Outcome, Solution, amend, either
 
 _NEAR_AN_END = 4.0  # where a free coordinate starts when its true value is at the end itself
 _PILOT = 64  # replicates; a disagreement in 5% of samples is seen 96 times in 100
 _REHEARSAL = 4  # replicates that show whether the problem needs restating
-_FEW_ITERATIONS = 8  # too few to have strayed from the truth into a density's rounding noise
 
 
 class Choice(NamedTuple):
@@ -109,7 +109,7 @@ class Experiment:
 
     def _from_truth(self, fitter: Fitter) -> Solution:
         starts = np.tile(self.truth, (len(fitter.rows), 1))
-        return search(fitter, self._samples(fitter), starts, _FEW_ITERATIONS).best
+        return search(fitter, self._samples(fitter), starts, FEW_ITERATIONS).best
 
     def _samples(self, fitter: Fitter) -> np.ndarray:
         """The numbers that starts are guessed from."""

@@ -24,6 +24,8 @@ from mlejax.tracing.program import Array
 MOST_ITERATIONS = 1000
 _NEGLIGIBLE_GAIN = 1e-9  # in the log-likelihood
 _PATIENCE = 6  # steps in a row of negligible gain
+_SLIGHT_GAIN = 1e-5
+_MOST_MISSES = 12  # slight steps that disappoint, while all the steps gain less than that
 _LONGEST_LOG_STEP = 4.0
 _EPS = float(np.finfo(float).eps)
 
@@ -47,6 +49,8 @@ class NewtonState(NamedTuple):
     scale: Array
     radius: Array
     idle: Array  # steps in a row of negligible gain
+    mark: Array  # the value when it last fell by more than a slight gain
+    misses: Array  # since then
     converged: Array
     stopped: Array
     deferred: Array  # it needed the trust region, and was told to take plain steps only
@@ -93,6 +97,8 @@ class TrustRegionNewton(IterativeSolver):
             scale=np.where(self._logarithmic, 1.0, vector),
             radius=np.inf,
             idle=0,
+            mark=np.inf,
+            misses=0,
             converged=False,
             stopped=False,
             deferred=False,
@@ -140,6 +146,8 @@ class TrustRegionNewton(IterativeSolver):
         # A peak that is already narrower than the spacing of floats, and still narrowing, is an infinite one.
         is_needle = jnp.any((scale > 1.2 * state.scale) & (scale * _EPS * jnp.abs(params) > 0.3))
         stuck = (~accepted & ~(gain > 1e-18)) | (is_needle & (state.iter_num > 8) & (gain < 1e4))
+        mark, misses = _count_misses(state, trial, here)
+        stuck |= jnp.logical_and(self.certify, misses >= _MOST_MISSES)
         state = NewtonState(
             state.iter_num + 1,
             error,
@@ -152,6 +160,8 @@ class TrustRegionNewton(IterativeSolver):
             scale,
             radius,
             idle,
+            mark,
+            misses,
             converged,
             stopped=~deferred & (converged | stuck | (idle >= _PATIENCE)),
             deferred=deferred,
@@ -207,6 +217,14 @@ class TrustRegionNewton(IterativeSolver):
         )
         longest = jnp.max(jnp.where(self._logarithmic, jnp.abs(step), 0.0))
         return step * jnp.minimum(1.0, _LONGEST_LOG_STEP / longest), radius, deferred
+
+
+def _count_misses(state: NewtonState, trial: Expansion, here: Expansion) -> tuple[jax.Array, jax.Array]:
+    """In a density's rounding noise, steps go on promising a little and giving nothing."""
+    gain = state.here.value - trial.value
+    is_miss = (jnp.maximum(state.gain, jnp.abs(gain)) < 100 * _SLIGHT_GAIN) & (gain < state.gain / 4)
+    has_gained = here.value < state.mark - _SLIGHT_GAIN
+    return jnp.where(has_gained, here.value, state.mark), jnp.where(has_gained, 0, state.misses + is_miss)
 
 
 def _set_apart(here: Expansion, pinned: jax.Array, returning: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -12,6 +12,7 @@ from mlejax.solving.spectra import irregular
 from mlejax.solving.surroundings import noise_at
 from mlejax.solving.verification import verify
 
+FEW_ITERATIONS = 8  # too few to have strayed from a sound start into a density's rounding noise
 _MOST_RESUMPTIONS = 10
 
 Treatment = Callable[[Runs, np.ndarray, Solution], Solution]  # given the starts, and where the climbs stopped

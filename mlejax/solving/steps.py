@@ -36,7 +36,7 @@ def _sweep(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
         pivots.append(matrix[k, k])
         row = jnp.where(is_k, -1.0, matrix[k])
         matrix = jnp.where(is_k[:, None] | is_k, 0.0, matrix) - jnp.outer(row / pivots[k], row)
-    return -matrix, jnp.array(pivots)
+    return jax.lax.optimization_barrier((-matrix, jnp.array(pivots)))  # or each use would sweep again
 
 
 def bounded_step(gradient: jax.Array, hessian: jax.Array, scale: jax.Array, radius: jax.Array) -> jax.Array:
