@@ -1,5 +1,6 @@
 """The command as a process: its streams, its errors and its exit code."""
 
+import gc
 import json
 import os
 import signal
@@ -29,6 +30,7 @@ def run() -> NoReturn:
         code = main(sys.argv[1:])
     with suppress(OSError):
         out.close()
+    gc.freeze()  # or Python would spend half a second on collections as it exits
     sys.exit(code)
 
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -52,7 +53,7 @@ class Terms(Computed):
     scope: Mapping[str, Any]  # the caller's variables that it names
     spec: Any = None
     learnt_from: Mapping[str, bool] | None = None  # the columns, and whether each was a factor
-    first_frame: Any = None  # those columns, if any term does more than look one up
+    first_frame: Any = None  # those columns
 
     @classmethod
     def of(cls, side: SimpleFormula, scope: Mapping[str, Any]) -> Self:
@@ -71,25 +72,14 @@ class Terms(Computed):
         return list(dict.fromkeys(names))
 
     def matrix(self, table: Table) -> tuple[Self, np.ndarray]:
-        columns = {name: table[name] for name in self.sources(table)}
-        rows = common_length({name: column.values for name, column in columns.items()})
-        if rows is None:
-            raise DataError(f"The formula {self.side} reads no column of the data that has rows.")
-        kinds = self.learnt_from or {name: c.is_text or c.levels is not None for name, c in columns.items()}
-        is_plain = all(is_lookup(factor) or factor.expr == "1" for factor in factors(self.side))
-        frame = pd.DataFrame(
-            {name: _series(table, name, columns[name], kinds[name], rows) for name in columns},
-            copy=not is_plain,
-        )
+        frame, kinds = self._frame(table)
         if self.spec is None:
             self._refuse_outside_columns(frame)
             refuse_sums_of_booleans(self.side, [name for name in frame if frame[name].dtype == bool])
-        elif not (is_plain or frame.equals(self.first_frame)):
+        elif not (self._only_looks_up or frame.equals(self.first_frame)):
             self._require_rows_apart()
         spec, numbers = self._evaluate(frame)
-        learnt = self
-        if self.spec is None:
-            learnt = replace(self, spec=spec, learnt_from=kinds, first_frame=None if is_plain else frame)
+        learnt = self if self.spec else replace(self, spec=spec, learnt_from=kinds)
         if not (is_finite := np.isfinite(numbers)).all():
             column = is_finite.all(axis=0).argmin()
             is_bad = ~is_finite[:, column]
@@ -99,6 +89,9 @@ class Terms(Computed):
             )
         return learnt, numbers
 
+    def holding(self, sources: Table) -> Self:
+        return replace(self, first_frame=self._frame(sources)[0]) if self.first_frame is None else self
+
     @property
     def basis(self) -> str:
         outside = {name: item for name, item in self.scope.items() if name not in (self.learnt_from or ())}
@@ -106,6 +99,20 @@ class Terms(Computed):
             return repr(outside)
         levels = [state.levels for state in self.spec.factor_contrasts.values()]
         return repr((outside, levels, list(self.spec.transform_state.values())))
+
+    @property
+    def _only_looks_up(self) -> bool:
+        return all(is_lookup(factor) or factor.expr == "1" for factor in factors(self.side))
+
+    def _frame(self, table: Table) -> tuple[pd.DataFrame, Mapping[str, bool]]:
+        """The columns that it reads, and whether each is a factor. Any code in a term is given copies."""
+        columns = {name: table[name] for name in self.sources(table)}
+        rows = common_length({name: column.values for name, column in columns.items()})
+        if rows is None:
+            raise DataError(f"The formula {self.side} reads no column of the data that has rows.")
+        kinds = self.learnt_from or {name: c.is_text or c.levels is not None for name, c in columns.items()}
+        series = {name: _series(table, name, columns[name], kinds[name], rows) for name in columns}
+        return pd.DataFrame(series, copy=not self._only_looks_up), kinds
 
     def _evaluate(self, frame: pd.DataFrame) -> tuple[Any, np.ndarray]:
         # A variable that happens to be called C or log does not hide the function.
@@ -164,7 +171,7 @@ class Response(Terms):
 class Design(Terms):
     """The right of a formula. If it has offsets, their sum is the matrix's last column."""
 
-    @property
+    @cached_property
     def has_offset(self) -> bool:
         return any(map(is_offset, self.side))
 

@@ -1,6 +1,7 @@
 """One parameter's formula: from its coefficients to a value for each row."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -51,7 +52,7 @@ class Predictor:
             None if is_constant else Design.of(side, scope),
         )
 
-    @property
+    @cached_property
     def argument(self) -> str:
         """The data argument that holds the design. Parameters with one formula share it."""
         return f"~ {self.design and self.design.side}"

@@ -125,30 +125,30 @@ class Problem:
         return any(step.name in primitives for part, _ in self._parts(None) for step in part.graph.steps)
 
     def objective(self, response: jax.Array, softness: Softness | None = None) -> Objective:
+        return hoist(partial(self._expansion, response, softness), np.zeros(self.layout.size))
+
+    @jax.jit  # so that the kernels of one problem trace its derivatives once
+    def _expansion(self, response: jax.Array, softness: Softness | None, free: jax.Array) -> Expansion:
+        parts = self._soft_parts(response, softness) if softness else self._parts(response)
+        expansions = (self._over_rows(free, *part) for part in parts)
+        return Expansion(*(-sum(rest, first) for first, *rest in zip(*expansions, strict=True)))
+
+    def _over_rows(self, free: jax.Array, part: Program, columns: Values) -> Expansion:
         size = self.layout.size
 
-        def expansion(free: jax.Array, part: Program, columns: Values) -> Expansion:
+        def expansion(part: Program, columns: Values, free: jax.Array) -> Expansion:
             part = summed(part, self.layout, self.fixed, columns)
             return differentiate(
                 self.method, part, self.layout, self.params, free, columns, self.basis is not None
             )
 
-        def over_rows(free: jax.Array, part: Program, columns: Values) -> Expansion:
-            if not (self.blocks and self.blocks.whole == part.graph):  # as one that is softened or reweighted
-                return expansion(free, part, columns)
+        def in_block(part: Program, columns: Values) -> Expansion:
+            return hoist(partial(expansion, part, columns), np.zeros(size))(free)
 
-            def in_block(part: Program, columns: Values) -> Expansion:
-                return hoist(lambda free: expansion(free, part, columns), np.zeros(size))(free)
-
-            zero = Expansion(np.zeros(()), np.zeros(size), np.zeros((size, size)))
-            return self.blocks.total(in_block, part, columns, zero)
-
-        def at(free: jax.Array) -> Expansion:
-            parts = self._soft_parts(response, softness) if softness else self._parts(response)
-            expansions = (over_rows(free, *part) for part in parts)
-            return Expansion(*(-sum(rest, first) for first, *rest in zip(*expansions, strict=True)))
-
-        return hoist(at, np.zeros(size))
+        if not (self.blocks and self.blocks.whole == part.graph):  # as one that is softened or reweighted
+            return expansion(part, columns, free)
+        zero = Expansion(np.zeros(()), np.zeros(size), np.zeros((size, size)))
+        return self.blocks.total(in_block, part, columns, zero)
 
     def objective_without_hessian(
         self, response: jax.Array

@@ -172,6 +172,7 @@ def bind(model: Model, data: Any, *, with_response: bool = True, values: Any = N
         if name not in table:
             del column  # a large matrix and these copies need not be held together
             sources[argument] = {source: table[source].copied() for source in computed[name].sources(table)}
+            computed[name] = computed[name].holding(Table(dict(sources[argument])))
     if model.computed or model.codings:
         learnt = {argument: codings[argument] for argument in model.codings}
         model = altered(model, computed=FrozenMapping(computed), codings=FrozenMapping(learnt))

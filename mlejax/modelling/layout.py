@@ -128,11 +128,11 @@ class Block:
         assert isinstance(self.domain, Interval)
         return replace(self.domain, shape=(len(self.entries),), labels=None)
 
-    @property
+    @cached_property
     def coordinates(self) -> slice:
         return slice(self.first, self.first + len(self.free_domain.axes))
 
-    @property
+    @cached_property
     def indices(self) -> list[tuple[int, ...]]:
         indices = self.domain.indices
         return indices if self.entries is None else [indices[entry] for entry in self.entries]
@@ -214,12 +214,10 @@ class Layout:
     def free(self, values: Values) -> np.ndarray:
         """The inverse of `params`: NaN where no value is given, and infinite at an edge."""
         free = np.full(self.size, np.nan)
-        for block in self.blocks:
-            if not np.isnan(values[block.name]).all():
-                with np.errstate(divide="ignore", invalid="ignore"):
-                    free[block.coordinates] = block.free_domain.unconstrain(
-                        block.free_part(values[block.name])
-                    )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            for block in self.blocks:
+                if not np.isnan(value := values[block.name]).all():
+                    free[block.coordinates] = block.free_domain.unconstrain(block.free_part(value))
         return free
 
     def scalars(self, params: Values) -> list[Any]:

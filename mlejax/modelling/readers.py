@@ -66,6 +66,10 @@ class Computed(ABC):
     @abstractmethod
     def compute(self, table: Table) -> tuple[Self, Column]: ...
 
+    def holding(self, sources: Table) -> Self:
+        """After `compute`, with what it keeps of the columns taken from these copies, and not the user's."""
+        return self
+
     def written(self, name: str, values: Any) -> dict[str, Any]:
         """Columns from which a table would give these values."""
         return {name: values}

@@ -18,7 +18,7 @@ from mlejax.replication.signs import with_signs
 from mlejax.solving.maximise import maximise
 from mlejax.solving.solution import Outcome, Solution, amend, join, overwrite, select
 from mlejax.solving.spectra import Spectrum, diagonal
-from mlejax.solving.starts import candidate_starts
+from mlejax.solving.starts import first_guesses
 
 _TRIED = 2  # thin runs, before the others are given up
 
@@ -50,7 +50,8 @@ class _Runs:
     def __init__(self, fitter: Fitter, samples: np.ndarray, given: np.ndarray, fallback: np.ndarray) -> None:
         self.fitter, self.samples, self.given, self.fallback = fitter, samples, given, fallback
         self.problems, self.is_open = [fitter.problem] * len(given), np.ones(len(given), bool)
-        self.best = fitter.evaluate(self._first_guesses(fitter.rows))
+        blank = fitter[:1].evaluate(np.full_like(given[:1], np.nan))
+        self.best = select(blank, np.zeros(len(given), int))
 
     def parts(self, which: np.ndarray) -> Iterator[Fitter]:
         shared: dict[int, list[int]] = {}
@@ -126,9 +127,7 @@ class _Runs:
         given = self.given[runs]
         if not np.isnan(given).any():
             return given
-        return np.where(
-            np.isnan(given), candidate_starts(self.fitter.problem.layout, self.samples[runs])[:, 0], given
-        )
+        return np.where(np.isnan(given), first_guesses(self.fitter.problem.layout, self.samples[runs]), given)
 
     def _rebased(self, fitter: Fitter, inflation: float) -> Iterator[Fitter]:
         """The runs whose designs need a basis. Each is made for one run, and shared with any it suits."""

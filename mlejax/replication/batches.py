@@ -42,6 +42,10 @@ class Plan:
     def capacity(self) -> int:
         return self.lanes * self.blocks
 
+    def narrowed(self, lanes: int) -> "Plan":
+        """With no more lanes than these, and as many items in a call."""
+        return self if self.lanes <= lanes else Plan(lanes, self.capacity // lanes)
+
     @classmethod
     def for_replicates(cls, numbers: int, parameters: int, batch_size: int | None = None) -> "Plan":
         """For data sets of this many numbers. A block fits a CPU's cache, or keeps a GPU busy."""

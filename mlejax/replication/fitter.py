@@ -1,5 +1,6 @@
 """The one fitter: for a single data set and for a batch of replicates alike."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +13,6 @@ from mlejax.solving.newton import Haste
 from mlejax.solving.solution import Outcome, Solution, amend, select
 from mlejax.solving.solve import Effort, solve
 from mlejax.solving.spectra import irregular
-from mlejax.tracing.program import Program
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class Fitter:
     def logliks(self, points: np.ndarray) -> np.ndarray:
         return over_items(_loglik, (), self.plan, (self.problem, self.responses), self.rows, points)
 
-    def at_points(self, program: Program, points: np.ndarray, *extra: Any) -> Any:
-        """`program(params, columns, *extra)` at each run's point, on that run's data."""
-        shared = (program, extra, self.problem, self.responses)
+    def at_points(self, program: Callable[..., Any], points: np.ndarray) -> Any:
+        """`program(params, columns)` at each run's point, on that run's data. It must be a pytree."""
+        shared = (program, self.problem, self.responses)
         return over_items(_at_point, (), self.plan, shared, self.rows, points)
 
     def gauge(self, points: np.ndarray, reach: np.ndarray) -> tuple[Softness, np.ndarray]:
@@ -138,14 +138,13 @@ def _loglik(problem: Problem, responses: jax.Array, row: jax.Array, free: jax.Ar
 
 
 def _at_point(
-    program: Program,
-    extra: tuple[Any, ...],
+    program: Callable[..., Any],
     problem: Problem,
     responses: jax.Array,
     row: jax.Array,
     free: jax.Array,
 ) -> Any:
-    return program(problem.params(free), problem.columns(responses[row]), *extra)
+    return program(problem.params(free), problem.columns(responses[row]))
 
 
 def _gauge(

@@ -5,6 +5,7 @@ n exp(-g (m - 1) / m). That is often more than a true component gains, so the hi
 """
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -16,9 +17,10 @@ from mlejax.likelihood.density import trace_density
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import FREQUENCIES, SAMPLING_WEIGHTS, Data
 from mlejax.modelling.domains import Integers, Interval, Simplex
+from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.replication.contest import Discount
-from mlejax.tracing.program import trace
+from mlejax.tracing.program import Array, Program, static, trace
 
 _FEW_ROWS = 20
 # Than the components that would otherwise take its rows: twice its number of rows, but within these limits.
@@ -39,20 +41,45 @@ def needle_discount(model: Model, problem: Problem, whole: Data) -> Discount | N
     if alone is None:
         return None
     data = whole.without(whole.columns.keys() - latent.column_names.keys())
-    density, by_row = trace_density(latent, data), latent.by_row.get(name)
-
-    def at(params: dict[str, Any], columns: dict[str, Any], counts: jax.Array) -> jax.Array:
-        columns = {argument: columns[argument] for argument in data.columns}
-        logs = jnp.stack([density(params | {name: weights}, columns) for weights in alone], axis=-1)
-        weights = by_row.value(params | columns) if by_row else params[name]
-        stretch = _log_stretch(model.support, columns[str(latent.response)])
-        return _chance_gain(logs + stretch[:, None], jnp.log(weights), *counts)
-
-    counts = np.array(
-        [data.weights.get(kind, np.ones(data.rows or 1)) for kind in (FREQUENCIES, SAMPLING_WEIGHTS)]
+    by_row, weights = latent.by_row.get(name), None
+    if by_row:
+        weights = trace(
+            lambda params, columns: by_row.value(params | columns), problem.fixed, dict(data.columns)
+        )
+    counts = [data.weights.get(kind, np.ones(data.rows or 1)) for kind in (FREQUENCIES, SAMPLING_WEIGHTS)]
+    needles = _Needles(
+        trace_density(latent, data),
+        weights,
+        alone,
+        counts,
+        name,
+        tuple(data.columns),
+        str(latent.response),
+        model.support,
     )
-    program = trace(at, problem.fixed, problem.columns(problem.packing.pack(whole.columns)), counts)
-    return lambda fitter, points: fitter.at_points(program, points, counts)
+    return lambda fitter, points: fitter.at_points(needles, points)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Needles:
+    """The discount at a point, as a value that passes through `jit`."""
+
+    density: Program
+    weights: Program | None  # where they differ by row
+    alone: Array
+    counts: list[Array]
+    name: str = static()  # of the weights
+    arguments: tuple[str, ...] = static()
+    response: str = static()
+    support: Any = static()
+
+    def __call__(self, params: Values, columns: Values) -> jax.Array:
+        columns = {argument: columns[argument] for argument in self.arguments}
+        logs = jnp.stack([self.density(params | {self.name: each}, columns) for each in self.alone], axis=-1)
+        weights = self.weights(params, columns) if self.weights else params[self.name]
+        stretch = _log_stretch(self.support, columns[self.response])
+        return _chance_gain(logs + stretch[:, None], jnp.log(weights), *self.counts)
 
 
 def _one_at_a_time(model: Model, name: str) -> np.ndarray | None:

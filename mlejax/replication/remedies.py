@@ -11,7 +11,7 @@ from mlejax.replication.fitter import Fitter
 from mlejax.replication.search import Advice, Search, search
 from mlejax.solving.maximise import set_out
 from mlejax.solving.solution import Outcome, Solution
-from mlejax.solving.starts import candidate_starts
+from mlejax.solving.starts import first_guesses
 from mlejax.solving.surroundings import is_blind, just_uphill, noise_at
 
 _MOST_FORWARD_PARAMETERS = 50  # the cost grows with the square
@@ -26,7 +26,7 @@ def search_with_remedies(
     if easy and easy.is_regular.all():
         found = Search(easy, given, [easy])
     else:
-        guess = candidate_starts(fitter.problem.layout, np.asarray(samples)[fitter.rows[:1]])[0, 0]
+        guess = first_guesses(fitter.problem.layout, np.asarray(samples)[fitter.rows[:1]])[0]
         start = np.where(is_missing[0], guess, given[0])
         if fitter.problem.covariates or not advice:  # a mixture's like components only seem collinear
             fitter = for_its_design(fitter, start)

@@ -70,7 +70,7 @@ class Stack:
         responses = stacked(columns, capacity(problem))
         plan = Plan.for_replicates(responses[0].size, problem.layout.size)
         if platform() == "cpu":
-            plan = replace(plan, lanes=min(plan.lanes, _MOST_LANES))
+            plan = plan.narrowed(_MOST_LANES)
         fitter = Fitter(problem, placed(responses), plan, solver, np.arange(len(rows)))
         weights = np.prod([is_real, *(values[rows] for values in data.weights.values())], axis=0)
         samples = _quantiles(columns[0], weights)

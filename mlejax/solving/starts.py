@@ -14,14 +14,14 @@ _WILD = 12  # candidates that stray far, in case the others are all impossible
 _MOST_SUMMARISED = 20_000
 
 
-def candidate_starts(layout: Layout, samples: np.ndarray) -> np.ndarray:
-    """Free coordinates of the shape (samples, CANDIDATES, layout.size). `samples` has a row for each."""
+def candidate_starts(layout: Layout, samples: np.ndarray, count: int = CANDIDATES) -> np.ndarray:
+    """Free coordinates of the shape (samples, count, layout.size). `samples` has a row for each."""
     samples = samples.reshape(len(samples), -1)
     largest = np.maximum(samples.max(axis=1), -samples.min(axis=1))[:, None, None]
     if samples.shape[1] > _MOST_SUMMARISED:
         samples = samples[:, np.random.default_rng(0).integers(samples.shape[1], size=_MOST_SUMMARISED)]
     samples = np.sort(samples, axis=1)
-    location_rule, scale_rule, fraction, jitter = _design(layout)
+    location_rule, scale_rule, fraction, jitter = (part[:count] for part in _design(layout))
     with np.errstate(all="ignore"):
         mean, sd = samples.mean(axis=1)[:, None, None], samples.std(axis=1)[:, None, None]
         size, one = np.hypot(mean, sd), np.ones_like(mean)
@@ -39,9 +39,13 @@ def candidate_starts(layout: Layout, samples: np.ndarray) -> np.ndarray:
         return _guessed(layout, location, scale, fraction)
 
 
+def first_guesses(layout: Layout, samples: np.ndarray) -> np.ndarray:
+    return candidate_starts(layout, samples, 1)[:, 0]
+
+
 def plain_starts(layout: Layout, sample: np.ndarray) -> np.ndarray:
     """Those of one sample's candidates in which all coordinates follow one rule."""
-    return candidate_starts(layout, sample[None])[0, :_PLAIN]
+    return candidate_starts(layout, sample[None], _PLAIN)[0]
 
 
 def covariate_starts(layout: Layout, samples: np.ndarray, covariates: list[np.ndarray]) -> np.ndarray:
