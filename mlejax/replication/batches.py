@@ -24,9 +24,9 @@ LANES = "lanes"  # the name of the vectorised axis, where a plan has more than o
 
 # Batches already fill the cores, so splitting each loop across them only adds waiting. Without the tree
 # rewriter, and with the vector library kept to matrix products, XLA fuses each sum with the arithmetic that
-# feeds it. Barriers are left in, to say where fusing stops.
+# feeds it.
 _CPU_OPTIONS: dict[str, Any] = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter,cse_barrier_expander",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_prefer_vector_width": 512,
 }
@@ -103,7 +103,7 @@ def _compiled(platform: str) -> Callable[..., Any]:
 def _accepts(options: dict[str, Any]) -> bool:
     """XLA renames its options from time to time, and these only add speed."""
     try:
-        jax.jit(jax.lax.optimization_barrier, compiler_options=options).lower(0.0).compile()
+        jax.jit(lambda x: x, compiler_options=options).lower(0.0).compile()
     except jax.errors.JaxRuntimeError:
         return False
     return True
