@@ -1,5 +1,6 @@
 """Fits to so many rows that they are summed in blocks, and searched on a sample."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from examples import NORMAL, doubtful_fit, logistic, normal
 from scipy import optimize, special
 
 import mlejax as ml
+from mlejax.devices import aligned_copy, fetched, placed
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import bind
 from mlejax.modelling.layout import read_values
@@ -61,6 +63,45 @@ def test_one_row_decides_whether_the_data_are_separated():
     fit = ml.fit(model, {"y": y, "X": design})
     root = optimize.root(lambda b: design.T @ (y - special.expit(design @ b)), [0, 5], tol=1e-12).x
     np.testing.assert_allclose(fit.params["beta"], root, rtol=1e-6)
+
+
+@pytest.mark.parametrize("start", [None, pytest.param({"mu": 0.1, "sigma": 1.1}, marks=thorough)])
+def test_a_density_is_refused_in_place_of_its_log(start):
+    model = ml.Model(lambda x, mu, sigma: jnp.exp(normal(x, mu, sigma)), NORMAL.params, support=ml.real())
+    with pytest.raises(ml.ModelError, match="not a log-density"):
+        ml.fit(model, NOISE, start=start)
+
+
+@thorough
+def test_a_wrong_hessian_is_found_on_the_sample():
+    @jax.custom_jvp
+    def square(z):
+        return z * z
+
+    square.defjvp(lambda z, dz: (square(*z), (z[0] + jax.lax.stop_gradient(z[0])) * dz[0]))
+    fit = ml.fit(ml.Model(lambda x, mu: -square(x - mu) / 2, {"mu": ml.real()}), NOISE)
+    assert (fit.params["mu"], fit.se["mu"]) == pytest.approx((NOISE.mean(), N**-0.5), rel=1e-6)
+
+
+@pytest.mark.parametrize("formula", ["y ~ t", pytest.param("y ~ I(t - t.mean())", marks=thorough)])
+def test_a_fit_shares_no_memory_with_the_users_columns(formula):
+    data = {"y": aligned_copy(1 + 2 * T + NOISE), "t": aligned_copy(T)}
+    fit = ml.fit(ml.regression(ml.families.normal, formula), data)
+    (design,) = fit.model.computed.values()
+    sources = [column.values for read in fit._data.sources.values() for column in read.values()]
+    for kept in [*fit._data.columns.values(), *sources, design.first_frame["t"].to_numpy()]:
+        assert not any(np.shares_memory(kept, column) for column in data.values())
+    np.testing.assert_array_equal(design.first_frame["t"], T)
+
+
+@pytest.mark.parametrize(
+    "values", [X, X.T, X[::3, 1], GROUP, GROUP > 0, T.astype(">f4"), np.array(2.5), np.zeros((0, 2))]
+)
+def test_arrays_of_any_layout_are_copied_and_placed_whole(values):
+    copy = aligned_copy(values)
+    assert (copy.dtype, copy.flags.c_contiguous, copy.size and copy.ctypes.data % 64) == (float, True, 0)
+    np.testing.assert_array_equal(copy, values)
+    np.testing.assert_array_equal(fetched(placed(values.astype(float))), values)
 
 
 MEANS = {

@@ -308,3 +308,24 @@ def test_components_may_be_vectors_or_formulas():
     bell = ml.Model.from_sympy(text, {"m": ml.real(), "s": ml.positive()}, support=ml.real())
     fit = ml.fit(ml.mixture(bell, normal), WAITING)
     assert (fit.params["m_1"], fit.params["mean_2"]) == pytest.approx((SHORT, LONG))
+
+
+def two_lines(y, t, w, a, b, s):
+    first, second = (norm.logpdf(y, a[k] + b[k] * t, s[k]) for k in range(2))
+    return jnp.logaddexp(jnp.log(w) + first, jnp.log1p(-w) + second)
+
+
+LINE = ml.regression(normal, "y ~ t")
+BY_HAND = ml.Model(two_lines, {"w": ml.unit(), "a": ml.real(2), "b": ml.real(2), "s": ml.positive(2)})
+
+
+@pytest.mark.parametrize("model", [BY_HAND, pytest.param(ml.mixture(LINE, LINE), marks=pytest.mark.thorough)])
+def test_the_units_and_the_origin_do_not_matter_to_a_mixture_of_lines(model):
+    random = np.random.default_rng(0)
+    t = random.normal(size=300)
+    y = np.where(random.random(300) < 0.4, t, 6 - t) + random.normal(size=300)
+    plain = ml.fit(model, {"y": y, "t": t})
+    for unit, origin in [(1e9, 0), (1e3, 1e6), (1e-9, 1e6)]:
+        fit = ml.fit(model, {"y": y * unit, "t": t + origin})
+        assert fit.status == "ok"
+        assert fit.loglik + 300 * np.log(unit) == pytest.approx(plain.loglik, abs=1e-6)

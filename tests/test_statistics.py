@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from examples import normal
+from jax.scipy import stats
 
 import mlejax as ml
 from mlejax.likelihood.problem import Problem
@@ -42,3 +43,22 @@ def test_the_total_is_the_sum_of_the_terms(logpdf, has_statistics, shift):
     assert (total.result_types.shape == ()) == has_statistics
     arguments = {"a": shift + 0.25, "b": 1.5}, dict(bound.columns)
     assert total(*arguments).sum() == pytest.approx(float(terms(*arguments).sum()), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("logpdf", "has_statistics"),
+    [
+        (lambda x, a, b: stats.beta.logpdf(x, a, b), True),
+        (lambda x, a, b: jnp.where(x > 0, a * jnp.log(x) - b * x, -jnp.inf), True),
+        (lambda x, a, b: jnp.where(a <= 0, jnp.nan, normal(x, a, b)), True),
+        (lambda x, a, b: jnp.where(x > a, -b * x, -jnp.inf), False),  # a wall
+        (lambda x, a, b: jnp.where(x > 0.5, a * x, 0.0) - b, False),
+    ],
+)
+@pytest.mark.parametrize(("a", "stray"), [(2.0, 0.5), (-1.0, 0.5), (2.0, -0.5)])
+def test_a_guard_hides_no_statistics_and_still_guards(logpdf, has_statistics, a, stray):
+    x = np.append(np.random.default_rng(0).beta(2, 3, 20), stray)
+    total, terms, bound = total_program(ml.Model(logpdf, PARAMS), {"x": x})
+    assert (total.result_types.shape == ()) == has_statistics
+    found, expected = (float(each({"a": a, "b": 1.5}, dict(bound.columns)).sum()) for each in (total, terms))
+    assert found == pytest.approx(expected, rel=1e-12) if np.isfinite(expected) else not found > -np.inf

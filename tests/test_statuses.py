@@ -1,6 +1,7 @@
 """Fits with no regular maximum, against closed forms, linear programmes and brute force."""
 
 import warnings
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -201,6 +202,15 @@ def test_two_parameters_that_leave_together_keep_their_product():
     assert dict(fit.params) == {"n": np.inf, "p": 1}
     mean = fit.derive(lambda p: p["n"] * (1 - p["p"]) / p["p"])
     assert (mean.value, mean.se) == pytest.approx((4, np.sqrt(4 / 8)), rel=1e-5)
+
+
+def test_a_climb_into_rounding_noise_soon_gives_up():
+    model = ml.Model(lambda x, df: jstats.t.logpdf(x, df), {"df": POSITIVE})
+    samples = np.random.default_rng(0).uniform(-1, 1, (20, 40))
+    fit = doubtful_fit("df goes to inf", model, samples[0], start={"df": 4})
+    assert fit.loglik == pytest.approx(stats.norm.logpdf(samples[0]).sum(), abs=1e-4)
+    fitter = replace(fit._inference.fitter, responses=samples, rows=np.arange(20))
+    assert fitter.optimise(np.ones((20, 1))).iterations.max() < 100
 
 
 @pytest.mark.thorough

@@ -39,7 +39,7 @@ from mlejax.replication.search import Search
 from mlejax.replication.signs import with_signs
 from mlejax.solving.solution import Outcome, Solution, amend, join, select
 from mlejax.solving.solve import choose_solver
-from mlejax.solving.starts import first_guesses
+from mlejax.solving.starts import candidate_starts
 
 _ONE_AT_A_TIME = Plan(lanes=1, blocks=4)
 
@@ -110,7 +110,7 @@ def fit_request(request: Request) -> Fit:
 
     sample = _sample(model, unweighted, bound)
     if start is None and model.support and not model.trusts_sampler:  # a search on a density can take long
-        guess = first_guesses(problem.layout, sample)
+        guess = candidate_starts(problem.layout, sample, 1)[0]
         if conditions.penalty or not on_a_sample(fitter).logliks(guess)[0] < 0:
             refuse_a_density(model, bound, replace(fitter, problem=unweighted), guess[0])
     quick = None if start is not None else search_from_a_sample(fitter, sample, model, bound)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from mlejax.replication.basis import MILD_INFLATION, MOST_INFLATION, for_its_design, for_its_peak
-from mlejax.replication.candidates import guessed
+from mlejax.replication.candidates import guessed, plainest
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.remedies import DERIVATIVE_REMEDIES, is_no_worse
 from mlejax.replication.search import Search, search
@@ -18,7 +18,6 @@ from mlejax.replication.signs import with_signs
 from mlejax.solving.maximise import maximise
 from mlejax.solving.solution import Outcome, Solution, amend, join, overwrite, select
 from mlejax.solving.spectra import Spectrum, diagonal
-from mlejax.solving.starts import first_guesses
 
 _TRIED = 2  # thin runs, before the others are given up
 
@@ -123,17 +122,11 @@ class _Runs:
             found.append(search(replace(fitter[some], problem=problem), self.samples, given[some]).best)
         return select(join(found), np.argsort(np.argsort(kinds, kind="stable")))
 
-    def _first_guesses(self, runs: np.ndarray) -> np.ndarray:
-        given = self.given[runs]
-        if not np.isnan(given).any():
-            return given
-        return np.where(np.isnan(given), first_guesses(self.fitter.problem.layout, self.samples[runs]), given)
-
     def _rebased(self, fitter: Fitter, inflation: float) -> Iterator[Fitter]:
         """The runs whose designs need a basis. Each is made for one run, and shared with any it suits."""
         if len(fitter.problem.layout.linear) < 2:
             return
-        starts = self._first_guesses(fitter.rows)
+        starts = plainest(fitter, self.samples, self.given[fitter.rows])
         worst, curvature = _collinearity(fitter, starts)
         may_be_kinked = ~curvature.any(axis=1) & bool(len(fitter.problem.is_wall))
         left = np.flatnonzero((worst > inflation) | may_be_kinked)

@@ -7,7 +7,7 @@ import numpy as np
 from mlejax.replication.fitter import Fitter
 from mlejax.solving.solution import Solution
 from mlejax.solving.spectra import diagonal, irregular, root_diagonal
-from mlejax.solving.starts import candidate_starts, covariate_starts
+from mlejax.solving.starts import SCALES, candidate_starts, covariate_starts
 
 _JOLTS = np.array([0.01, 0.03, 0.1, 0.1, 0.3, 0.3, 1.0, 1.0])
 _SCAN = (np.arange(256) + 0.5) / 256
@@ -63,6 +63,22 @@ def likeliest(fitter: Fitter, candidates: np.ndarray) -> np.ndarray:
     candidates = fitter.problem.into_basis(candidates)
     best = _logliks(fitter, candidates).argmax(axis=-1)
     return np.take_along_axis(candidates, best[..., None, None], axis=-2)[..., 0, :]
+
+
+def plainest(fitter: Fitter, samples: Any, given: np.ndarray) -> np.ndarray:
+    """Each run's start in the layout's coordinates, filled in with locations of 0 and the likeliest scale.
+
+    The scales are a little askew. At the sample's own, a mixture's like components would seem collinear.
+    """
+    if not np.isnan(given).any():
+        return given
+    layout = fitter.problem.layout
+    count = SCALES if layout.is_logarithmic.any() else 1
+    guesses = candidate_starts(layout, np.asarray(samples)[fitter.rows], count)
+    guesses += 0.3 * irregular(layout.size) * layout.is_logarithmic
+    guesses = np.where(np.isnan(given[:, None]), guesses, given[:, None])
+    best = _logliks(fitter, fitter.problem.into_basis(guesses)).argmax(axis=1) if count > 1 else 0
+    return guesses[np.arange(len(guesses)), best]
 
 
 def jolted(fitter: Fitter, given: np.ndarray) -> np.ndarray:

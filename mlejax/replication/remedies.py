@@ -7,11 +7,11 @@ import numpy as np
 
 from mlejax.likelihood.differentiation import Method
 from mlejax.replication.basis import MILD_INFLATION, for_its_design, for_its_peak
+from mlejax.replication.candidates import plainest
 from mlejax.replication.fitter import Fitter
 from mlejax.replication.search import Advice, Search, search
 from mlejax.solving.maximise import set_out
 from mlejax.solving.solution import Outcome, Solution
-from mlejax.solving.starts import first_guesses
 from mlejax.solving.surroundings import is_blind, just_uphill, noise_at
 
 _MOST_FORWARD_PARAMETERS = 50  # the cost grows with the square
@@ -21,15 +21,12 @@ def search_with_remedies(
     fitter: Fitter, samples: Any, given: np.ndarray, advice: Advice | None = None
 ) -> tuple[Fitter, Search]:
     """The fitter that does best on these runs, and what `search` finds with it."""
-    is_missing = np.isnan(given)
-    easy = None if is_missing.any() else set_out(fitter, given)
+    easy = None if np.isnan(given).any() else set_out(fitter, given)
     if easy and easy.is_regular.all():
         found = Search(easy, given, [easy])
     else:
-        guess = first_guesses(fitter.problem.layout, np.asarray(samples)[fitter.rows[:1]])[0]
-        start = np.where(is_missing[0], guess, given[0])
-        if fitter.problem.covariates or not advice:  # a mixture's like components only seem collinear
-            fitter = for_its_design(fitter, start)
+        start = plainest(fitter[:1], samples, given[:1])[0]
+        fitter = for_its_design(fitter, start)
         found = search(fitter, samples, given, advice=advice)
         is_unclear = (
             (found.best.outcome == Outcome.RIDGE) | found.best.has_failed | (found.best.resolution > 1e-6)

@@ -8,8 +8,8 @@ from mlejax.modelling.layout import Layout
 
 CANDIDATES = 64
 _BY_COVARIATES = 256
-_SCALES = 7
-_PLAIN = 4 * _SCALES  # candidates in which all coordinates follow one rule; the rest mix the rules at random
+SCALES = 7
+_PLAIN = 4 * SCALES  # candidates in which all coordinates follow one rule; the rest mix the rules at random
 _WILD = 12  # candidates that stray far, in case the others are all impossible
 _MOST_SUMMARISED = 20_000
 
@@ -37,10 +37,6 @@ def candidate_starts(layout: Layout, samples: np.ndarray, count: int = CANDIDATE
         scales = [1.1 * one, sd, size, sd / 2, 1 / size, sd**2, 2 * largest]
         location, scale = np.choose(location_rule, locations), np.choose(scale_rule, scales) * jitter
         return _guessed(layout, location, scale, fraction)
-
-
-def first_guesses(layout: Layout, samples: np.ndarray) -> np.ndarray:
-    return candidate_starts(layout, samples, 1)[:, 0]
 
 
 def plain_starts(layout: Layout, sample: np.ndarray) -> np.ndarray:
@@ -97,13 +93,13 @@ def _design(layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndar
     jitter[-_WILD:] **= 15
 
     plain = np.arange(_PLAIN)[:, None]
-    location_rule[:_PLAIN], scale_rule[:_PLAIN] = np.array([0, 1, 1, 2])[plain // _SCALES], plain % _SCALES
+    location_rule[:_PLAIN], scale_rule[:_PLAIN] = np.array([0, 1, 1, 2])[plain // SCALES], plain % SCALES
     jitter[:_PLAIN], fraction[:_PLAIN] = 1.0, 0.5
     # Several locations are spread over the sample, as a mixture's components need.
     for block in layout.blocks:
         if len(block.free_domain.axes) > 1 and not block.free_domain.axes[0].logarithmic:
             count = len(block.free_domain.axes)
-            fraction[_SCALES : 2 * _SCALES, block.coordinates] = (np.arange(count) + 0.5) / count
+            fraction[SCALES : 2 * SCALES, block.coordinates] = (np.arange(count) + 0.5) / count
     linear = layout.linear
-    fraction[2 * _SCALES : 3 * _SCALES, linear] = (np.arange(len(linear)) + 0.5) / max(1, len(linear))
+    fraction[2 * SCALES : 3 * SCALES, linear] = (np.arange(len(linear)) + 0.5) / max(1, len(linear))
     return location_rule, scale_rule, fraction, jitter
