@@ -212,9 +212,9 @@ class TrustRegionNewton(IterativeSolver):
         first_radius = jnp.maximum(jnp.linalg.norm(gradient / scale), 1.0)
         radius = jnp.where(needs_region & jnp.isinf(radius), first_radius, radius)
         deferred = needs_region & self.haste.plain_only
-        step = only_if(
-            needs_region & ~deferred, lambda one: bounded_step(gradient, hessian, scale * one, radius), newton
-        )
+        needed = needs_region & ~deferred
+        hessian = jnp.where(needed, hessian, 0.0)  # which LAPACK soon has done with, in the other lanes
+        step = only_if(needed, lambda one: bounded_step(gradient, hessian, scale * one, radius), newton)
         longest = jnp.max(jnp.where(self._logarithmic, jnp.abs(step), 0.0))
         return step * jnp.minimum(1.0, _LONGEST_LOG_STEP / longest), radius, deferred
 
