@@ -96,6 +96,7 @@ def expand(
 
     pairs = [(scalars[j], scalars[k]) for j, k in zip(*np.tril_indices(len(scalars)), strict=True)]
     value, *sums = _totals([terms, *map(jet.first.get, scalars), *(second(*pair) for pair in pairs)], rows)
+    sums = jax.lax.optimization_barrier(sums)  # or XLA would redo each in every entry that it goes into
     slopes = [
         jnp.array(sums[: len(scalars)]) if group is scalars else per_row(jet.first[group[0]])
         for group in groups
@@ -148,15 +149,11 @@ def _as_product(graph: Graph, slot: int, active: set[int]) -> tuple[int, ...] | 
 
 
 def _totals(terms: list[Any], rows: tuple[int, ...]) -> list[Any]:
-    """The sum of each over the rows. The barrier keeps XLA from redoing it wherever it is used."""
-
     def has_rows(term: Any) -> bool:
         return bool(rows and np.ndim(term))
 
     sums = iter(_sums([jnp.broadcast_to(term, rows) for term in filter(has_rows, terms)]))
-    return jax.lax.optimization_barrier(
-        [next(sums) if has_rows(term) else 0.0 if term is None else math.prod(rows) * term for term in terms]
-    )
+    return [next(sums) if has_rows(term) else 0.0 if term is None else math.prod(rows) * term for term in terms]
 
 
 def _sums(columns: list[jax.Array]) -> list[jax.Array]:
