@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,11 +19,15 @@ from mlejax import families
 @dataclass(frozen=True)
 class Workload:
     name: str
-    model: ml.Model
+    declared: ml.Model | Callable  # a function, where making it would import more than other workloads need
     truth: dict[str, object]
     covariates: dict[str, np.ndarray] | None = None
     response: str | None = None  # its column, where a formula names it
     as_problem: Callable | None = None  # the problem's parameters, where the model has others
+
+    @cached_property
+    def model(self):
+        return self.declared if isinstance(self.declared, ml.Model) else self.declared()
 
     @property
     def n(self):
@@ -207,7 +212,7 @@ FAMILIES = by_name(
     ),
     Workload(
         "logistic",
-        ml.regression(families.bernoulli, formula("y", LOGISTIC_DESIGN)),
+        lambda: ml.regression(families.bernoulli, formula("y", LOGISTIC_DESIGN)),
         {"p": slopes},
         named_columns(LOGISTIC_DESIGN),
         response="y",
@@ -216,14 +221,14 @@ FAMILIES = by_name(
     Workload("gev", families.gev, WORKLOADS["gev"].truth),
     Workload(
         "negative_binomial",
-        ml.regression(families.negative_binomial, formula("y", COUNT_DESIGN)),
+        lambda: ml.regression(families.negative_binomial, formula("y", COUNT_DESIGN)),
         {"mean": counts[:-1], "size": counts[-1]},
         named_columns(COUNT_DESIGN),
         response="y",
     ),
     Workload(
         "maria",
-        ml.regression(families.poisson, "deaths ~ 0 + days + days:after", links="identity"),
+        lambda: ml.regression(families.poisson, "deaths ~ 0 + days + days:after", links="identity"),
         {"mean": PROBLEMS["maria"].truth},
         storm,
         response="deaths",

@@ -48,7 +48,7 @@ from mlejax.studies.simulate import simulate
 from mlejax.studies.sizing import SampleSize
 from mlejax.studies.study import CoverageStudy
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 __all__ = [
     "Bootstrap",

@@ -20,10 +20,15 @@ PATIENCE_SECONDS, PATIENCE_BYTES = 15, 2e9
 
 
 def cores(options):
-    for name, replicates in {"weibull": 300_000, "mixture": 50_000}.items():
+    for name, replicates in {"weibull": 1_000_000, "mixture": 200_000}.items():
         arguments = "workloads.replicates_per_second", name, options.size(replicates, 500)
         ratio = processes.call(*arguments) / processes.call(*arguments, cores=[0])
-        yield f"Two cores against one, {name} study", f"{ratio:.2f} times", "at least 1.7", ratio >= 1.7
+        yield (
+            f"Two cores against one, {replicates:,} {name} replicates",
+            f"{ratio:.2f} times",
+            "at least 1.7",
+            ratio >= 1.7,
+        )
 
 
 def rows(options):

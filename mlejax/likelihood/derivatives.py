@@ -25,6 +25,7 @@ from mlejax.tracing.program import Array, Program
 
 _MOST_CHANNELS = 12  # the jets' compile time grows with the square of this
 _MOST_PRODUCTS = 2**18  # entries in a table of products of columns that still fits the cache
+_LONG, _NARROW = 2048, 6  # rows that leave few lanes to share that table, and columns too few for a library
 _SUMS_AND_MOVES = frozenset(
     """add sub neg reduce_sum broadcast_in_dim concatenate convert_element_type dynamic_slice gather reshape
     slice split squeeze transpose unstack""".split()  # noqa: SIM905
@@ -153,7 +154,9 @@ def _totals(terms: list[Any], rows: tuple[int, ...]) -> list[Any]:
         return bool(rows and np.ndim(term))
 
     sums = iter(_sums([jnp.broadcast_to(term, rows) for term in filter(has_rows, terms)]))
-    return [next(sums) if has_rows(term) else 0.0 if term is None else math.prod(rows) * term for term in terms]
+    return [
+        next(sums) if has_rows(term) else 0.0 if term is None else math.prod(rows) * term for term in terms
+    ]
 
 
 def _sums(columns: list[jax.Array]) -> list[jax.Array]:
@@ -198,10 +201,15 @@ def _linear_slots(graph: Graph, parameters: list[int], active: set[int]) -> set[
 def _weighted_square(design: jax.Array, weights: jax.Array) -> jax.Array:
     """X'WX. The products of a small X's columns are shared, making a whole batch one matrix product."""
     rows, size = design.shape
-    if rows * size * size > 2 * _MOST_PRODUCTS:
-        return design.T @ (weights[:, None] * design)
     j, k = np.tril_indices(size)
-    return symmetric(weights @ (design[:, j] * design[:, k]), size)
+    if rows < _LONG and rows * len(j) <= _MOST_PRODUCTS:
+        return symmetric(weights @ (design[:, j] * design[:, k]), size)
+    if size > _NARROW:
+        return design.T @ (weights[:, None] * design)
+    columns = jnp.unstack(design, axis=1)
+    return symmetric(
+        jnp.stack(_sums([weights * columns[a] * columns[b] for a, b in zip(j, k, strict=True)])), size
+    )
 
 
 def _cross(left: jax.Array, weights: list[jax.Array], right: jax.Array, is_scalars: bool) -> jax.Array:

@@ -149,13 +149,14 @@ def devices() -> list[Any]:
 def in_parallel(
     function: Callable[[T], U], tasks: Iterable[T], pool: ThreadPoolExecutor | None = None
 ) -> Iterator[U]:
-    """Results in order, from a thread for each core, with the devices taking tasks in turn.
+    """Results in order, from threads that fill the cores, with the devices taking tasks in turn.
 
     Only a few tasks are under way, so memory is bounded. A user's `pool` is left running.
     """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     own = devices()  # the default is a setting of this thread alone
-    workers = max(len(own), cores if platform() == "cpu" else min(cores, 4 * len(own)))
+    # The spare thread keeps a core busy while another is in Python.
+    workers = max(len(own), cores + 1 if platform() == "cpu" else min(cores, 4 * len(own)))
 
     def work(task: T, device: Any) -> U:
         with jax.default_device(device):
