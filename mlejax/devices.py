@@ -19,6 +19,13 @@ def platform() -> str:
     return getattr(device, "platform", device) or jax.default_backend()
 
 
+def devices() -> list[Any]:
+    """Those to share work between, each as a value for `jax.default_device`."""
+    if (chosen := jax.default_device.value) is not None:
+        return [chosen]
+    return [None, *jax.local_devices()[1:]]  # naming the first would compile again what has run on it
+
+
 def placed(tree: T) -> T:
     """Arrays that many calls of compiled code will take, and that nothing will change."""
     if platform() != "cpu":

@@ -18,6 +18,11 @@ _USE_THE_LOG = "Return its log: use logpdf or logpmf in place of pdf or pmf."
 _MOST_CHECKED = 8  # parameters
 
 
+def could_be_a_density(fitter: Fitter, loglik: float) -> bool:
+    """A total that is negative has a negative term, unless a penalty made it so."""
+    return bool(fitter.problem.conditions.penalty) or not loglik < 0
+
+
 def refuse_a_density(model: Model, data: Data, fitter: Fitter, start: np.ndarray) -> None:
     """A density in place of its log has a maximum near the right one, with wrong standard errors."""
     if model.support is None or data.rows is None or has_negative_term(fitter, start):

@@ -11,7 +11,7 @@ from mlejax.devices import placed, platform
 from mlejax.errors import FitWarning, ModelError
 from mlejax.fitting.bad_start import explain_bad_start
 from mlejax.fitting.constant_check import check_constant, explain_bad_constant
-from mlejax.fitting.density_check import looks_like_a_density, refuse_a_density
+from mlejax.fitting.density_check import could_be_a_density, looks_like_a_density, refuse_a_density
 from mlejax.fitting.diagnosis import diagnose, explain_infeasible
 from mlejax.fitting.firth_fit import FirthFit
 from mlejax.fitting.request import Request
@@ -111,7 +111,7 @@ def fit_request(request: Request) -> Fit:
     sample = _sample(model, unweighted, bound)
     if start is None and model.support and not model.trusts_sampler:  # a search on a density can take long
         guess = candidate_starts(problem.layout, sample, 1)[0]
-        if conditions.penalty or not on_a_sample(fitter).logliks(guess)[0] < 0:
+        if could_be_a_density(fitter, on_a_sample(fitter).logliks(guess)[0]):
             refuse_a_density(model, bound, replace(fitter, problem=unweighted), guess[0])
     quick = None if start is not None else search_from_a_sample(fitter, sample, model, bound)
     fitter, found, (given,) = quick or advised_search(
@@ -127,7 +127,7 @@ def fit_request(request: Request) -> Fit:
     inference = Inference(fitter, with_signs(fitter, solution, given[None]), Quantities((), problem.layout))
     if solution.outcome[0] == Outcome.INFEASIBLE:
         raise explain_infeasible(inference)
-    if conditions.penalty or not solution.loglik[0] < 0:
+    if could_be_a_density(fitter, solution.loglik[0]):
         refuse_a_density(model, bound, plain, first)
     check_constant(model, bound, plain, inference.solution.free[0])
     if bound.weights:

@@ -9,7 +9,6 @@ which for a linear predictor is X'WX. Jets give f_a and f_ab, and JAX differenti
 formula assumes nothing about independence: where there is no such run, the one channel is the result.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,14 +17,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from mlejax.likelihood.jets import CONSTANT, Jet, advance
+from mlejax.likelihood.row_sums import totals, weighted_square
 from mlejax.modelling.domains import symmetric
 from mlejax.modelling.layout import Layout, Values
 from mlejax.tracing.graph import Graph, Step
 from mlejax.tracing.program import Array, Program
 
 _MOST_CHANNELS = 12  # the jets' compile time grows with the square of this
-_MOST_PRODUCTS = 2**18  # entries in a table of products of columns that still fits the cache
-_LONG, _NARROW = 2048, 6  # rows that leave few lanes to share that table, and columns too few for a library
 _SUMS_AND_MOVES = frozenset(
     """add sub neg reduce_sum broadcast_in_dim concatenate convert_element_type dynamic_slice gather reshape
     slice split squeeze transpose unstack""".split()  # noqa: SIM905
@@ -96,7 +94,7 @@ def expand(
         return jet.second.get((max(a, b), min(a, b)))
 
     pairs = [(scalars[j], scalars[k]) for j, k in zip(*np.tril_indices(len(scalars)), strict=True)]
-    value, *sums = _totals([terms, *map(jet.first.get, scalars), *(second(*pair) for pair in pairs)], rows)
+    value, *sums = totals([terms, *map(jet.first.get, scalars), *(second(*pair) for pair in pairs)], rows)
     sums = jax.lax.optimization_barrier(sums)  # or XLA would redo each in every entry that it goes into
     slopes = [
         jnp.array(sums[: len(scalars)]) if group is scalars else per_row(jet.first[group[0]])
@@ -127,7 +125,7 @@ def expand(
             hessian += _product(left.outer.T, _product(inner, left.outer))
             continue
         if (weights := second(group[0], group[0])) is not None:
-            hessian += left.back(left.back(_weighted_square(left.outer, per_row(weights))).T)
+            hessian += left.back(left.back(weighted_square(left.outer, per_row(weights))).T)
         for right, other in zip(jacobians[:i], groups, strict=False):
             mixed = [second(group[0], b) for b in other]
             if any(term is not None for term in mixed):
@@ -147,24 +145,6 @@ def _as_product(graph: Graph, slot: int, active: set[int]) -> tuple[int, ...] | 
     matrix, vector = step.inputs
     is_plain = matrix not in active and len(graph.types[vector].shape) == 1
     return step.inputs if is_plain and graph.types[matrix].dtype == float else None
-
-
-def _totals(terms: list[Any], rows: tuple[int, ...]) -> list[Any]:
-    def has_rows(term: Any) -> bool:
-        return bool(rows and np.ndim(term))
-
-    sums = iter(_sums([jnp.broadcast_to(term, rows) for term in filter(has_rows, terms)]))
-    return [
-        next(sums) if has_rows(term) else 0.0 if term is None else math.prod(rows) * term for term in terms
-    ]
-
-
-def _sums(columns: list[jax.Array]) -> list[jax.Array]:
-    """In one pass, shared work stays in registers. But from jax 0.12, XLA does not vectorise such a pass."""
-    if not columns or jax.__version_info__ >= (0, 12):
-        return [column.sum() for column in columns]
-    zeros = [np.zeros(())] * len(columns)
-    return jax.lax.reduce(columns, zeros, lambda a, b: list(map(jax.lax.add, a, b)), [0])
 
 
 def _split(graph: Graph, parameters: list[int], whole_predictors: bool) -> tuple[list[int], list[Step]]:
@@ -196,20 +176,6 @@ def _linear_slots(graph: Graph, parameters: list[int], active: set[int]) -> set[
         if sources and is_linear and linear.issuperset(sources):
             linear.update(step.outputs)
     return linear
-
-
-def _weighted_square(design: jax.Array, weights: jax.Array) -> jax.Array:
-    """X'WX. The products of a small X's columns are shared, making a whole batch one matrix product."""
-    rows, size = design.shape
-    j, k = np.tril_indices(size)
-    if rows < _LONG and rows * len(j) <= _MOST_PRODUCTS:
-        return symmetric(weights @ (design[:, j] * design[:, k]), size)
-    if size > _NARROW:
-        return design.T @ (weights[:, None] * design)
-    columns = jnp.unstack(design, axis=1)
-    return symmetric(
-        jnp.stack(_sums([weights * columns[a] * columns[b] for a, b in zip(j, k, strict=True)])), size
-    )
 
 
 def _cross(left: jax.Array, weights: list[jax.Array], right: jax.Array, is_scalars: bool) -> jax.Array:

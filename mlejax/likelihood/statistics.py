@@ -21,7 +21,7 @@ from mlejax.tracing.jaxprs import jax_function, own_function
 from mlejax.tracing.program import Program, trace
 
 _ONE = ()  # names the column of ones
-_LOGS: dict[str | None, Callable[[Any], Any]] = {"xlogy": jnp.log, "xlog1py": jnp.log1p}
+_LOGS: dict[str, Callable[[Any], Any]] = {"xlogy": jnp.log, "xlog1py": jnp.log1p}
 
 
 class _NotSeparableError(Exception):
@@ -75,6 +75,8 @@ def _total(density: Program, layout: Layout, params: Values, columns: Values) ->
 
 @dataclass
 class _Separator:
+    """Writes a graph's slots as coefficients times columns, or raises `_NotSeparableError`."""
+
     graph: Graph
     rows: tuple[int, ...]
     varying: set[int]

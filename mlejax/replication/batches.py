@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mlejax.devices import fetched, platform
+from mlejax.devices import devices, fetched, platform
 from mlejax.solving.solution import join, select
 
 T = TypeVar("T")
@@ -137,13 +137,6 @@ def _run_blocks(
     shapes = run_block.eval_shape(block_at(0))
     blank = jax.tree.map(lambda leaf: jnp.zeros((plan.capacity, *leaf.shape[1:]), leaf.dtype), shapes)
     return jax.lax.fori_loop(0, blocks, store, blank)
-
-
-def devices() -> list[Any]:
-    """Those to share work between, each as a value for `jax.default_device`."""
-    if (chosen := jax.default_device.value) is not None:
-        return [chosen]
-    return [None, *jax.local_devices()[1:]]  # naming the first would compile again what has run on it
 
 
 def in_parallel(

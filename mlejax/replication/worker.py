@@ -20,8 +20,8 @@ from typing import Any
 
 import jax
 
+from mlejax.devices import devices
 from mlejax.errors import ModelError, listing
-from mlejax.replication.batches import devices
 from mlejax.replication.jobs import Job, batches, counted
 from mlejax.replication.libraries import versions
 from mlejax.replication.shipping import pickled

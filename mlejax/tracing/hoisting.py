@@ -41,18 +41,15 @@ def _apply(step: Step, *operands: Any) -> list[Any]:
         return [vector_gamma.digamma(operands[0], logs.get("log", jnp.log))]
     if step.name == "polygamma" and isinstance(operands[0], np.floating) and operands[0] == 1:
         return [vector_gamma.trigamma(operands[1])]
-    if step.name == "dot_general" and list(map(np.ndim, operands)) == [2, 1]:
-        return [_vector_first(step, *operands)]
+    if step.name == "dot_general" and _is_matrix_by_vector(step, *operands):
+        # Under `vmap`, X @ b would have its lanes last, and every step after it would read across them.
+        swapped = {**step.params, "dimension_numbers": (((0,), (1,)), ((), ()))}
+        return [step.primitive.bind(*operands[::-1], **swapped)]
     faster = logs.get(step.name)
     if faster and np.ndim(operands[0]) and operands[0].dtype == float:
         return [faster(*operands)]
     return step.apply(*operands)
 
 
-def _vector_first(step: Step, matrix: Any, vector: Any) -> jax.Array:
-    """Under `vmap`, X @ b would have its lanes last, and every step after it would read across them."""
-    contracted, batched = step.params["dimension_numbers"]
-    if len(contracted[0]) != 1:
-        return step.apply(matrix, vector)[0]
-    swapped = {**step.params, "dimension_numbers": (contracted[::-1], batched)}
-    return step.primitive.bind(vector, matrix, **swapped)
+def _is_matrix_by_vector(step: Step, left: Any, right: Any) -> bool:
+    return (left.ndim, right.ndim) == (2, 1) and step.params["dimension_numbers"] == (((1,), (0,)), ((), ()))
