@@ -105,12 +105,13 @@ class _Separator:
 
     def _guarded(self, which: int, *cases: int) -> _Separated:
         """where(is_valid, term, -inf) is term + where(is_valid, 0, -inf), and likewise with NaN."""
-        constants = np.array([self.graph.literals.get(case, 0.0) for case in cases])
-        is_term = np.isfinite(constants)
-        if sorted(is_term) != [False, True] or (self.graph.types[which].shape and not self._is_data(which)):
+        literals = self.graph.literals
+        terms = [case for case in cases if case not in literals or np.isfinite(literals[case])]
+        if (len(cases), len(terms)) != (2, 1) or (self.graph.types[which].shape and not self._is_data(which)):
             raise _NotSeparableError
-        guard = jnp.where(self.value(which), *np.where(is_term, 0.0, constants)[::-1])
-        return _sum(self.separated(cases[is_term.argmax()]), _whole(("guard", which, *cases), guard))
+        if_false, if_true = (0.0 if case in terms else literals[case] for case in cases)
+        guard = jnp.where(self.value(which), if_true, if_false)
+        return _sum(self.separated(terms[0]), _whole(("guard", which, *cases), guard))
 
     def _is_data(self, slot: int) -> bool:
         return self.graph.types[slot].shape == self.rows and slot not in self.varying

@@ -25,7 +25,8 @@ MOST_ITERATIONS = 1000
 _NEGLIGIBLE_GAIN = 1e-9  # in the log-likelihood
 _PATIENCE = 6  # steps in a row of negligible gain
 _SLIGHT_GAIN = 1e-5
-_MOST_MISSES = 12  # slight steps that disappoint, while all the steps gain less than that
+_MOST_MISSES = 12  # while all the steps together gain less than that
+_FAINT = 1e-3  # a gain, or a curvature in a log coordinate, that could be noise
 _LONGEST_LOG_STEP = 4.0
 _EPS = float(np.finfo(float).eps)
 
@@ -146,7 +147,7 @@ class TrustRegionNewton(IterativeSolver):
         # A peak that is already narrower than the spacing of floats, and still narrowing, is an infinite one.
         is_needle = jnp.any((scale > 1.2 * state.scale) & (scale * _EPS * jnp.abs(params) > 0.3))
         stuck = (~accepted & ~(gain > 1e-18)) | (is_needle & (state.iter_num > 8) & (gain < 1e4))
-        mark, misses = _count_misses(state, trial, here)
+        mark, misses = self._count_misses(state, trial, here)
         stuck |= jnp.logical_and(self.certify, misses >= _MOST_MISSES)
         state = NewtonState(
             state.iter_num + 1,
@@ -188,6 +189,19 @@ class TrustRegionNewton(IterativeSolver):
         radius = jnp.where(ratio > 0.75, jnp.maximum(state.radius, 3 * length), state.radius)
         return ratio > 0.01, jnp.where(ratio < 0.25, length / 4, radius)
 
+    def _count_misses(
+        self, state: NewtonState, trial: Expansion, here: Expansion
+    ) -> tuple[jax.Array, jax.Array]:
+        """Far along a log coordinate, in rounding noise, steps go on promising a little and giving nothing.
+
+        Noise at a real peak is not counted, since the gradients may still lead through it.
+        """
+        gain = state.here.value - trial.value
+        is_far = jnp.any(self._logarithmic & (jnp.abs(jnp.diag(here.hessian)) < _FAINT))
+        is_miss = is_far & (jnp.maximum(state.gain, jnp.abs(gain)) < _FAINT) & (gain < state.gain / 4)
+        has_gained = here.value < state.mark - _SLIGHT_GAIN
+        return jnp.where(has_gained, here.value, state.mark), jnp.where(has_gained, 0, state.misses + is_miss)
+
     def _at_an_end(self, here: Expansion) -> tuple[jax.Array, jax.Array]:
         """Coordinates so near an end that reaching it changes nothing: those sloping to it, and away from it.
 
@@ -217,14 +231,6 @@ class TrustRegionNewton(IterativeSolver):
         step = only_if(needed, lambda one: bounded_step(gradient, hessian, scale * one, radius), newton)
         longest = jnp.max(jnp.where(self._logarithmic, jnp.abs(step), 0.0))
         return step * jnp.minimum(1.0, _LONGEST_LOG_STEP / longest), radius, deferred
-
-
-def _count_misses(state: NewtonState, trial: Expansion, here: Expansion) -> tuple[jax.Array, jax.Array]:
-    """In a density's rounding noise, steps go on promising a little and giving nothing."""
-    gain = state.here.value - trial.value
-    is_miss = (jnp.maximum(state.gain, jnp.abs(gain)) < 100 * _SLIGHT_GAIN) & (gain < state.gain / 4)
-    has_gained = here.value < state.mark - _SLIGHT_GAIN
-    return jnp.where(has_gained, here.value, state.mark), jnp.where(has_gained, 0, state.misses + is_miss)
 
 
 def _set_apart(here: Expansion, pinned: jax.Array, returning: jax.Array) -> tuple[jax.Array, jax.Array]:
