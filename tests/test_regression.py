@@ -260,3 +260,15 @@ def test_an_array_from_outside_the_data_is_refused():
     exposure = np.ones(len(SCHOOL))  # noqa: F841
     with pytest.raises(ml.DataError, match="array exposure from outside"):
         ml.fit(ml.regression(families.poisson, "Days ~ Sex + offset(exposure)"), SCHOOL)
+
+
+@pytest.mark.parametrize("offset", [1e5, 1e6, 1e7])
+def test_a_large_response_on_uncentred_powers_has_the_slopes_of_least_squares(offset):
+    t, noise = np.random.default_rng(1).normal(size=(2, 120))
+    model = ml.regression(ml.families.normal, "y ~ year + I(year**2)")
+    fit = ml.fit(model, {"y": offset + t + noise, "year": 2000 + t})
+    design = np.vander(t, 3, increasing=True)
+    b, (squares,), *_ = np.linalg.lstsq(design, t + noise)
+    se = np.sqrt(squares / 120 * np.linalg.inv(design.T @ design)[2, 2])
+    assert fit.status == "ok"
+    assert (fit.params["mean"][2], fit.se["mean"][2]) == pytest.approx((b[2], se), rel=1e-5)

@@ -49,7 +49,16 @@ def decorrelated(fitter: Fitter, point: np.ndarray, inflation: float = MOST_INFL
     if np.count_nonzero(is_singular) >= weak:
         return None
     factors = np.where(is_singular, np.sqrt(_ROUNDING), np.maximum(np.abs(values), 1e-11) ** -0.5)
-    return _in_basis(fitter, mixes * (basis @ (vectors * factors) @ vectors.T))
+    basis = mixes * (basis @ (vectors * factors) @ vectors.T)
+    return _in_basis(fitter, basis if is_singular.any() else mixes * _triangular(basis))
+
+
+def _triangular(basis: np.ndarray) -> np.ndarray:
+    """The same, turned so that the first coordinate moves only the first parameter, as a rule the intercept.
+
+    A large response then makes only that coordinate large, and the slopes are not left to cancellation.
+    """
+    return np.linalg.qr(basis[::-1].T, mode="r").T[::-1, ::-1]
 
 
 def for_its_design(fitter: Fitter, start: np.ndarray, inflation: float = MOST_INFLATION) -> Fitter:
