@@ -377,3 +377,19 @@ def test_an_exact_fit_is_unbounded_in_any_units():
     for unit in (1e-9, 1, 1e9):
         with warnings.catch_warnings(action="ignore", category=ml.FitWarning):
             assert ml.fit(NORMAL, np.full(6, 3.1 * unit)).status == "no_finite_mle"
+
+
+@quietly
+@pytest.mark.parametrize("seed", [16, 35, 38])
+def test_a_profile_leaves_a_boundary_that_lies_behind_rounding_noise(seed):
+    random = np.random.default_rng(seed)
+    y = random.poisson(10 ** random.uniform(0.3, 2), 8)
+    top = stats.poisson.logpmf(y, y.mean()).sum()
+
+    def drop(mu):
+        sizes = np.geomspace(1, 1e5, 20_000)[:, None]
+        dispersed = stats.nbinom.logpmf(y, sizes, sizes / (sizes + mu)).sum(axis=1).max()
+        return top - max(dispersed, stats.poisson.logpmf(y, mu).sum())
+
+    limits = ml.fit(DISPERSED, y).confint()["mu"]
+    np.testing.assert_allclose(list(map(drop, limits)), stats.chi2.ppf(0.95, 1) / 2, atol=1e-3)

@@ -26,6 +26,7 @@ from mlejax.solving.surroundings import inland, noise_at, reach_of
 
 _LEVELS = 10.0 ** -np.arange(1, 8)
 _LEAST_RESOLUTION = 1e-7
+_NOISELESS = 1e-10
 _GUESSES = (8, 9, 16, 30)  # of the candidate starts: at the middle of the data, and spread over them
 
 
@@ -98,6 +99,17 @@ class Holder:
     def fit(self, values: np.ndarray, starts: np.ndarray) -> HeldFit:
         """What the data left undecided at the summit may matter here, so other values of it are tried too."""
         best, summit = self._fit(values, starts), self.summit
+
+        def try_too(some: np.ndarray, which: np.ndarray, others: np.ndarray) -> HeldFit:
+            other = self[some]._fit(values[some], np.where(which[some], others, starts[some]))
+            is_better = other.arrived & (other.drop < np.nan_to_num(best.drop[some], nan=np.inf) - 1e-4)
+            return overwrite(best, some[is_better], select(other, is_better))
+
+        # Far along a log coordinate, rounding noise can hide a slope that now leads back.
+        is_far = self.fitter.problem.layout.is_logarithmic & ((best.free - summit.foot) * summit.heading > 0)
+        if len(some := np.flatnonzero(is_far.any(axis=1) & ~(best.noise < _NOISELESS))):
+            best = try_too(some, is_far, summit.foot[some])
+
         is_undecided = (
             _is_doubtful(summit) & (summit.heading == 0) & ~summit.blamed.any(axis=1, keepdims=True)
         )
@@ -108,11 +120,7 @@ class Holder:
                 candidate_starts(problem.layout, samples if samples.size else np.ones((len(some), 1)))
             )
             for k in _GUESSES:
-                other = self[some]._fit(
-                    values[some], np.where(is_undecided[some], guesses[:, k], starts[some])
-                )
-                is_better = other.arrived & (other.drop < np.nan_to_num(best.drop[some], nan=np.inf) - 1e-4)
-                best = overwrite(best, some[is_better], select(other, is_better))
+                best = try_too(some, is_undecided, guesses[:, k])
         return best
 
     def _fit(self, values: np.ndarray, starts: np.ndarray) -> HeldFit:
