@@ -58,7 +58,7 @@ def _triangular(basis: np.ndarray) -> np.ndarray:
 
     A large response then makes only that coordinate large, and the slopes are not left to cancellation.
     """
-    return np.linalg.qr(basis[::-1].T, mode="r").T[::-1, ::-1]
+    return np.linalg.qr(basis[::-1].T).R.T[::-1, ::-1]
 
 
 def for_its_design(fitter: Fitter, start: np.ndarray, inflation: float = MOST_INFLATION) -> Fitter:
