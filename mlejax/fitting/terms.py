@@ -7,6 +7,7 @@ import numpy as np
 
 from mlejax.devices import fetched
 from mlejax.errors import ModelError
+from mlejax.likelihood.blocks import FEWEST_ROWS
 from mlejax.likelihood.problem import Problem
 from mlejax.modelling.data import Data
 from mlejax.modelling.independence import rows_are_independent
@@ -14,7 +15,7 @@ from mlejax.modelling.layout import Values
 from mlejax.modelling.model import Model
 from mlejax.replication.fitter import Fitter
 
-_FIRST, _MANY = 2**10, 2**15  # rows
+_FIRST = 2**10  # rows
 
 
 def evaluate(fitter: Fitter, free: np.ndarray) -> tuple[np.ndarray, Values]:
@@ -24,7 +25,7 @@ def evaluate(fitter: Fitter, free: np.ndarray) -> tuple[np.ndarray, Values]:
 
 def has_negative_term(fitter: Fitter, free: np.ndarray) -> bool:
     """Or NaN. With many rows the first few nearly always tell, and the compiler works out only those."""
-    has_many = math.prod(fitter.problem.density.result_types.shape) > _MANY
+    has_many = math.prod(fitter.problem.density.result_types.shape) > FEWEST_ROWS
     if has_many and not (np.asarray(_first_terms(fitter.problem, fitter.responses, free)) >= 0).all():
         return True
     return not (evaluate(fitter, free)[0] >= 0).all()

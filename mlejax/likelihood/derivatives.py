@@ -138,9 +138,7 @@ def expand(
 def _as_product(graph: Graph, slot: int, active: set[int]) -> tuple[int, ...] | None:
     """The slots of a matrix of data and of a vector, if this one is their product."""
     step = next((step for step in graph.steps if slot in step.outputs), None)
-    if not (
-        step and step.name == "dot_general" and step.params["dimension_numbers"] == (((1,), (0,)), ((), ()))
-    ):
+    if not (step and step.is_matrix_product):
         return None
     matrix, vector = step.inputs
     is_plain = matrix not in active and len(graph.types[vector].shape) == 1

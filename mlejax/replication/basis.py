@@ -69,13 +69,16 @@ def for_its_design(fitter: Fitter, start: np.ndarray, inflation: float = MOST_IN
     problem = rebased.problem
     later = rebased[:1].optimise(problem.into_basis(start[None]), maxiter=5, tol=0.0).free[0]
     points = [start, np.where(problem.layout.is_logarithmic, start, start / 2), problem.out_of_basis(later)]
-    before, after = (np.array([_information(each, point) for point in points]) for each in (fitter, rebased))
+    after = np.array([_information(rebased, point) for point in points])
     sizes = np.abs(np.linalg.eigvalsh(after))
     ranks = (sizes > 1e-4 * sizes.max(axis=1, keepdims=True)).sum(axis=1)
+    if (ranks == ranks[0]).all():
+        return rebased
     # A mixture's ranks change as its components gain and lose rows, but the basis helps wherever it is.
+    before = np.array([_information(fitter, point) for point in points])
     weakest, mended = (np.abs(Spectrum.of(each).values).min(axis=1) for each in (before, after))
     helps = (weakest < 1 / inflation) & (mended > 1e3 * np.maximum(weakest, _ROUNDING))
-    return rebased if (ranks == ranks[0]).all() or helps.all() else fitter
+    return rebased if helps.all() else fitter
 
 
 def for_its_peak(fitter: Fitter, stops: Solution) -> tuple[Fitter, Solution] | None:

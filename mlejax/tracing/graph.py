@@ -23,6 +23,11 @@ class Step:
     def name(self) -> str:
         return self.primitive.name
 
+    @property
+    def is_matrix_product(self) -> bool:
+        """As `a @ b` is, where a is a matrix."""
+        return self.name == "dot_general" and self.params["dimension_numbers"] == (((1,), (0,)), ((), ()))
+
     def apply(self, *operands: Any) -> list[Any]:
         if self.name in ("max", "min"):
             return [jnp.where(takes_first(self.name, *operands), *operands)]

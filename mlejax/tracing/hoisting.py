@@ -41,7 +41,7 @@ def _apply(step: Step, *operands: Any) -> list[Any]:
         return [vector_gamma.digamma(operands[0], logs.get("log", jnp.log))]
     if step.name == "polygamma" and isinstance(operands[0], np.floating) and operands[0] == 1:
         return [vector_gamma.trigamma(operands[1])]
-    if step.name == "dot_general" and _is_matrix_by_vector(step, *operands):
+    if step.is_matrix_product and [operand.ndim for operand in operands] == [2, 1]:
         # Under `vmap`, X @ b would have its lanes last, and every step after it would read across them.
         swapped = {**step.params, "dimension_numbers": (((0,), (1,)), ((), ()))}
         return [step.primitive.bind(*operands[::-1], **swapped)]
@@ -49,7 +49,3 @@ def _apply(step: Step, *operands: Any) -> list[Any]:
     if faster and np.ndim(operands[0]) and operands[0].dtype == float:
         return [faster(*operands)]
     return step.apply(*operands)
-
-
-def _is_matrix_by_vector(step: Step, left: Any, right: Any) -> bool:
-    return (left.ndim, right.ndim) == (2, 1) and step.params["dimension_numbers"] == (((1,), (0,)), ((), ()))
